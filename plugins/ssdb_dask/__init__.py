@@ -1,0 +1,1 @@
+"""ssdb on a Dask cluster."""

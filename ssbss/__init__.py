@@ -1,0 +1,1 @@
+"""Separate people talking over each other in a multi-microphone recording."""

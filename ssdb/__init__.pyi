@@ -1,0 +1,13 @@
+from .devices import Array as Array
+from .devices import Device as Device
+from .errors import DatabaseError as DatabaseError
+from .errors import Error as Error
+from .errors import InputError as InputError
+from .errors import UnavailableError as UnavailableError
+from .framing import Framing as Framing
+from .search.protocol import Factory as Factory
+from .search.protocol import Hits as Hits
+from .search.protocol import Strategy as Strategy
+from .search.protocol import Table as Table
+from .search.registry import searcher as searcher
+from .search.registry import strategies as strategies

@@ -1,0 +1,1 @@
+"""Nearest-spectrum search under the gain-free Itakura-Saito divergence."""
