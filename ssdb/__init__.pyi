@@ -1,3 +1,6 @@
+from . import audio as audio
+from . import centroids as centroids
+from .centroids import Centroids as Centroids
 from .devices import Array as Array
 from .devices import Device as Device
 from .errors import DatabaseError as DatabaseError
@@ -11,3 +14,14 @@ from .search.protocol import Strategy as Strategy
 from .search.protocol import Table as Table
 from .search.registry import searcher as searcher
 from .search.registry import strategies as strategies
+from .store.building import RefusedError as RefusedError
+from .store.building import add as add
+from .store.building import build as build
+from .store.database import Attachment as Attachment
+from .store.database import Database as Database
+from .store.database import Place as Place
+from .store.database import open as open
+from .store.ingest import Outcome as Outcome
+from .store.jobs import Mapper as Mapper
+from .store.manifest import Recording as Recording
+from .store.text import safe_filename as safe_filename

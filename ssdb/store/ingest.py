@@ -1,0 +1,99 @@
+"""The job that turns a batch of files into a segment."""
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from .. import audio
+from ..errors import InputError
+from .clips import Clip
+from .jobs import resumed
+from .manifest import Part, Recording, Settings
+from .segments import SegmentWriter
+from .text import storable
+
+
+class Source(Struct, frozen=True):
+    """A file to enrol."""
+
+    path: Path
+    """Absolute, because a job may run in another folder."""
+    label: str
+    name: str
+    """What the database calls the file."""
+
+    def seconds(self) -> float:
+        """Its length, or 0 if its job is going to refuse it."""
+        try:
+            header = audio.info(self.path)
+        except InputError:
+            return 0
+        return header.samples / header.rate
+
+    def stamp(self) -> tuple[int, ...]:
+        """Something that changes when the file does."""
+        try:
+            status = self.path.stat()
+        except OSError:
+            return ()
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class Job(Struct, frozen=True):
+    """Enrol some files of one label."""
+
+    root: Path
+    settings: Settings
+    sources: list[Source]
+    known: frozenset[str]
+    """The digests that the database holds already."""
+    version: int
+
+
+class Item(Struct, frozen=True):
+    """What a job made of one file: a recording, a refusal, or only the digest of a duplicate."""
+
+    digest: str = ""
+    recording: Recording | None = None
+    refusal: str = ""
+
+
+class Ingested(Struct, frozen=True):
+    items: list[Item]
+    parts: dict[str, Part]
+
+
+class Outcome(Struct, frozen=True):
+    """What became of one file."""
+
+    file: str
+    status: Literal["added", "duplicate", "refused"]
+    detail: str
+    """The label that holds the audio, or the reason for refusing it."""
+
+
+def run(job: Job) -> Ingested:
+    inputs = job.settings, job.version, job.sources, [each.stamp() for each in job.sources]
+    return resumed(job.root, inputs, Ingested, lambda: _ingest(job))
+
+
+def _ingest(job: Job) -> Ingested:
+    writer: SegmentWriter | None = None
+    items: list[Item] = []
+    for source in job.sources:
+        try:
+            clip = Clip(source.path, job.settings.framing.rate)
+        except InputError as error:
+            items.append(Item(refusal=storable(str(error))))
+            continue
+        if clip.digest in job.known:
+            items.append(Item(clip.digest))
+            continue
+        writer = writer or SegmentWriter(job.root, job.settings)
+        recording = writer.analyse(clip, source.label, source.name)
+        if recording.spans:
+            items.append(Item(clip.digest, recording))
+        else:
+            items.append(Item(refusal=f"{source.name}: no frame holds sound: check the microphone"))
+    return Ingested(items, writer.finish() if writer else {})
