@@ -51,6 +51,18 @@ class Info:
     samples: int
 
 
+class _Stream(soundfile.SoundFile):
+    """soundfile seeks after every read of a seekable file, which garbles an MP3's next frame."""
+
+    def seekable(self) -> bool:
+        return False
+
+
+def listed(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    """One path or several, as a list."""
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
 def find(paths: PathLike | Iterable[PathLike]) -> list[Path]:
     """The named files, and the recordings at any depth in the named folders, each once.
 
@@ -58,7 +70,7 @@ def find(paths: PathLike | Iterable[PathLike]) -> list[Path]:
     kept whatever it is, so that reading it says what is wrong.
     """
     found: list[Path] = []
-    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+    for path in map(Path, listed(paths)):
         inside = sorted(_walk(path, set())) if path.is_dir() else [path]
         if not inside:
             raise InputError(f"{path}: no audio in this folder: give WAV, FLAC, Ogg or MP3 files")
@@ -119,7 +131,8 @@ def _decode(path: Path, file: soundfile.SoundFile, samples: int, position: int) 
     try:
         return file.read(samples, "float32", always_2d=True)
     except soundfile.LibsndfileError as error:
-        cause = f"decoding fails after {position / file.samplerate:.2f} s"
+        start, stop = np.minimum([position, position + samples], file.frames) / file.samplerate
+        cause = f"decoding fails between {start:.2f} s and {stop:.2f} s"
         raise _damaged(path, cause) from error
 
 
@@ -131,7 +144,7 @@ def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
     if not os.access(path, os.R_OK):
         raise InputError(f"{path}: permission denied: make the file readable")
     try:
-        file = soundfile.SoundFile(path if os.name == "nt" else os.fsencode(path))
+        file = _Stream(path if os.name == "nt" else os.fsencode(path))
     except (soundfile.LibsndfileError, TypeError) as error:  # TypeError: a headerless .raw
         if path.suffix.lower() in CONVERTIBLE:
             raise InputError(f"{path}: cannot read this format: run {_ffmpeg(path)}") from error

@@ -1,7 +1,7 @@
 """Making a database from audio files, and adding more."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeAlias
 
@@ -16,6 +16,7 @@ from .database import Database
 from .ingest import Outcome, Source
 from .jobs import Mapper, on_threads
 from .manifest import Recording, Settings
+from .problems import RefusedError
 from .text import storable
 from .transaction import Transaction, changing, creating
 
@@ -23,18 +24,6 @@ Audio: TypeAlias = PathLike | Iterable[PathLike]
 Watcher: TypeAlias = Callable[[Outcome], object]
 
 LONGEST_LABEL = 255
-
-
-class RefusedError(InputError):
-    """Some files could not be used. The others are in the database."""
-
-    def __init__(self, reasons: Sequence[str]) -> None:
-        super().__init__(reasons)
-        self.reasons = tuple(reasons)
-
-    def __str__(self) -> str:
-        others = len(self.reasons) - 1
-        return self.reasons[0] + (f" (and {others} more refused)" if others else "")
 
 
 def build(

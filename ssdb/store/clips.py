@@ -34,7 +34,7 @@ class Clip:
         samples, total = 0, np.zeros(header.channels)
         low, high = total + np.inf, total - np.inf
         for block in self._blocks():
-            digest.update(block)
+            digest.update(block.data)
             channels = np.ascontiguousarray(block.T)
             samples, total = samples + len(block), total + channels.sum(1, np.float64)
             low, high = np.minimum(low, channels.min(1)), np.maximum(high, channels.max(1))
@@ -43,6 +43,7 @@ class Clip:
             raise InputError(f"{path}: {cause}")
         self._channel = int(np.argmax(swings >= _DEAD * swings.max()))
         self.digest = digest.hexdigest()[:32]
+        self.seconds = samples / header.rate
         self.mean = float(total[self._channel] / samples)
         self.swing = float(swings[self._channel])
 

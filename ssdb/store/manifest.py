@@ -112,6 +112,7 @@ class Attached(Struct, frozen=True):
 
     part: PartName
     content: str
+    labels: tuple[str, ...]
     attributes: dict[str, Any]
 
 

@@ -1,0 +1,5 @@
+"""`python -m ssdb.cli`."""
+
+from . import main
+
+main(prog_name="ssdb")
