@@ -19,6 +19,7 @@ def remove(db: str, labels: Sequence[str], files: Sequence[str], as_json: bool) 
     """Delete labels or files from a database, for good.
 
     Their audio, frames and centroids leave the disk, and so does any index.
+    With --file, --label only says where to look for the file.
 
     \b
     Examples:

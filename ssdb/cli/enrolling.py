@@ -24,7 +24,7 @@ label_option = click.option(
 @click.option("--rate", default=16_000, show_default=True, help="Sample rate to store, in Hz.")
 @click.option(
     "--frame",
-    type=click.FloatRange(1, 4000),
+    type=click.IntRange(1, 4000),
     default=128,
     show_default=True,
     metavar="MS",
@@ -38,7 +38,7 @@ def build(
     db: str,
     audio: Sequence[str],
     rate: int,
-    frame: float,
+    frame: int,
     centroids_only: bool,
     as_json: bool,
     **options: Any,

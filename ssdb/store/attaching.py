@@ -1,5 +1,6 @@
 """Storing a plugin's arrays, such as a search index, with the content they were made for."""
 
+import json
 import math
 import re
 from collections.abc import Mapping
@@ -31,9 +32,10 @@ def attach(
     """
     plain = {key: _checked(key, np.asarray(array)) for key, array in arrays.items()}
     try:
-        facts = msgspec.json.decode(msgspec.json.encode(dict(attributes or {})))
+        facts = msgspec.Raw(json.dumps(dict(attributes or {}), allow_nan=False))
+        unplaced = Attached("", db.content, db.labels, facts)
     except (TypeError, ValueError) as error:
-        raise InputError(f"the attributes of {name!r} must be plain JSON: {error}") from error
+        raise InputError(f"the attributes of {name!r} cannot be stored as JSON: {error}") from error
     with changing(db.location) as change:
         if db.latest().content != db.content:
             raise DatabaseError(f"{db.location} changed while {name!r} was being made: try again")
@@ -41,7 +43,7 @@ def attach(
         for key, array in plain.items():
             writer.array(key, _CHUNK).append(array)
         change.parts[writer.name] = writer.finish()
-        attached = Attached(writer.name, db.content, db.labels, facts)
+        attached = msgspec.structs.replace(unplaced, part=writer.name)
         change.commit(attachments=change.manifest.attachments | {name: attached})
         return db.latest()
 

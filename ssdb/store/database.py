@@ -155,7 +155,7 @@ class Database:
         names = self._manifest.parts[attached.part].arrays
         with self._explained():
             arrays = {each: self._cursor().whole(attached.part, each) for each in names}
-        return Attachment(arrays, dict(attached.attributes))
+        return Attachment(arrays, attached.decoded())
 
     def latest(self) -> "Database":
         """The database, or this view of it, as it is now."""

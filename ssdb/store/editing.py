@@ -27,11 +27,13 @@ def remove(
     """Delete labels, or single files, from the disk along with all that was derived from them.
 
     A file is named as `Database.recordings` names it, or by an unambiguous end of that.
+    Given both, only the files are deleted, and they are looked for within the labels.
     """
     with changing(path) as change:
         manifest = change.manifest
-        doomed = {*Database(change.reader, manifest).select(labels).recordings}
-        doomed.update(each for name in listed(files) for each in _named(manifest.recordings, name))
+        labelled = Database(change.reader, manifest).select(labels).recordings
+        within = labelled or manifest.recordings
+        doomed = {each for name in listed(files) for each in _named(within, name)} or {*labelled}
         if not doomed:
             raise InputError("nothing to remove: name a label or a file")
         kept = [each for each in manifest.recordings if each not in doomed]
@@ -103,7 +105,7 @@ def _named(recordings: Sequence[Recording], file: PathLike) -> list[Recording]:
     found = [each for each in recordings if each.file == name]
     found = found or [each for each in recordings if each.file.endswith(f"/{name}")]
     if not found:
-        raise InputError(f"no file {name!r} in the database: ssdb info --files lists them")
+        raise InputError(f"no file {name!r} there: ssdb info --files lists them")
     if len({(each.label, each.file) for each in found}) > 1:
         choices = ", ".join(sorted({f"{each.file} ({each.label})" for each in found})[:3])
         raise InputError(f"{name!r} could be {choices}: give more of the path, or the label")

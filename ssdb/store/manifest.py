@@ -5,6 +5,7 @@ Decoding checks every size and reference, so the rest of the store trusts a mani
 
 import math
 import zlib
+from collections import Counter
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -18,7 +19,8 @@ FORMAT = 1
 MANIFEST = "zarr.json"
 MANIFEST_BYTES = 256 << 20
 CHUNK_BYTES = 16 << 20
-MOST_CENTROIDS = 4096
+ATTRIBUTE_BYTES = 1 << 20
+MOST_CENTROIDS = 2048
 LONGEST_FRAME = 1 << 16
 RATES = range(1000, 384_001)
 PART_NAME = r"(segment|centroids|attachment)-[0-9a-f]{16}"
@@ -113,7 +115,15 @@ class Attached(Struct, frozen=True):
     part: PartName
     content: str
     labels: tuple[str, ...]
-    attributes: dict[str, Any]
+    attributes: msgspec.Raw
+    """A JSON object, left as text because decoded JSON can be many times larger."""
+
+    def __post_init__(self) -> None:
+        _require(len(self.attributes) <= ATTRIBUTE_BYTES, "the attributes exceed 1 MB")
+        self.decoded()
+
+    def decoded(self) -> dict[str, Any]:
+        return msgspec.json.decode(self.attributes, type=dict[str, Any])
 
 
 class Settings(Struct, frozen=True):
@@ -210,18 +220,21 @@ def _check_references(manifest: Manifest) -> None:
             raise ValueError(f"{part}/{name} is unlisted or has the wrong shape")
         return array.shape[0]
 
-    next_id = 0
+    next_id, claimed = 0, Counter[str]()
     for each in manifest.recordings:
         _require(each.first_id >= next_id, "ids do not rise")
         next_id = each.first_id + each.entries
         _require(bool(each.segment) == bool(each.spans) == settings.frames, "frames are missing")
         if each.segment:
+            claimed[each.segment] += each.entries
             _require(
                 each.first_row + each.entries <= rows(each.segment, "power", settings.framing.bins)
                 and each.first_sample + each.samples <= rows(each.segment, "audio")
                 and max(map(sum, each.spans)) <= settings.framing.count(each.samples),
                 "a recording lies outside its segment",
             )
+    for segment, entries in claimed.items():
+        _require(entries == rows(segment, "power", settings.framing.bins), "rows are miscounted")
     _require(next_id <= manifest.next_id, "an id is beyond the last")
     _require({r.label for r in manifest.recordings} == {*manifest.voices}, "labels disagree")
     for voice in manifest.voices.values():

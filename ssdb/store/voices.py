@@ -21,6 +21,7 @@ EXCERPTS_PER_CENTROID = 2
 EXCERPT_SECONDS = 1.5
 
 _MOST_VALUES = 1 << 26
+"""Bounds the sample, and its scores against the centroids."""
 _CHUNK = 8 << 20
 
 
@@ -66,10 +67,10 @@ def _cluster(job: Job) -> Clustered:
         (recording, start, np.concatenate([*cursor.audio(recording, start, stop)]))
         for recording, start, stop in _excerpts(job.recordings, job.settings)
     ]
-    writer, counts = PartWriter(job.root, "centroids"), {}
+    writer, count, counts = PartWriter(job.root, "centroids"), job.settings.centroids, {}
     for length, framing in job.settings.lengths.items():
-        wanted = min(FRAMES_PER_CENTROID * job.settings.centroids, _MOST_VALUES // framing.bins)
-        centroids, members = kmeans(_sample(excerpts, framing, wanted), job.settings.centroids)
+        wanted = min(FRAMES_PER_CENTROID * count, _MOST_VALUES // max(framing.bins, count))
+        centroids, members = kmeans(_sample(excerpts, framing, wanted), count)
         writer.array(f"{length}ms", _CHUNK, compressed=True).append(_rounded(centroids))
         counts[length] = tuple(members.tolist())
     return Clustered(Voice(writer.name, counts), {writer.name: writer.finish()})
