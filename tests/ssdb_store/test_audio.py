@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+
+import ssdb
+from ssdb_store.sounds import RATE, save, voice
+
+STEREO = np.stack([voice(220, 4), voice(120, 4)], axis=1)
+FORMATS = [
+    *(
+        (f"{kind}.wav", {"subtype": kind}, 1e-4)
+        for kind in ("PCM_16", "PCM_24", "PCM_32", "DOUBLE")
+    ),
+    ("8.wav", {"subtype": "PCM_U8"}, 1e-2),
+    ("café ü.WAV", {"format": "WAVEX"}, 1e-9),
+    ("a.rf64", {}, 1e-4),
+    ("a.aiff", {}, 1e-4),
+    ("a.sph", {"format": "NIST"}, 1e-4),
+    ("a.flac", {}, 1e-4),
+    ("a.ogg", {}, 0.05),
+    ("a.opus", {"format": "OGG", "subtype": "OPUS"}, 0.05),
+    ("a.mp3", {}, 0.05),
+]
+
+
+@pytest.mark.parametrize(("name", "options", "error"), FORMATS)
+def test_every_format_reads_whole_and_is_refused_when_cut(tmp_path, name, options, error):
+    path = save(tmp_path / name, STEREO, **options)
+    sound, rate = ssdb.audio.read(path)
+    assert (rate, sound.dtype) == (RATE, np.float32)
+    assert ssdb.audio.info(path) == ssdb.audio.Info(RATE, 2, len(STEREO))
+    assert np.sqrt(np.mean((sound - STEREO) ** 2)) < error
+    assert np.array_equal(np.concatenate([*ssdb.audio.blocks(path, 1000)]), sound)
+    data = path.read_bytes()
+    for length in (2 * len(data) // 3, len(data) - 40):
+        path.write_bytes(data[:length])
+        with pytest.raises(ssdb.InputError, match=f"{name}: .*damaged"):
+            ssdb.audio.read(path)
+
+
+@pytest.mark.parametrize("name", ["a.flac", "a.ogg", "a.mp3"])
+def test_a_hole_in_compressed_audio_is_refused(tmp_path, name):
+    path = save(tmp_path / name, np.tile(STEREO, (3, 1)))
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2 : len(data) // 2 + 2000] = bytes(2000)
+    path.write_bytes(data)
+    with pytest.raises(ssdb.InputError, match="damaged"):
+        ssdb.audio.read(path)
+
+
+def with_data_size(path, size):
+    data = bytearray(path.read_bytes())
+    start = data.index(b"data") + 4
+    data[start : start + 4] = size.to_bytes(4, "little")
+    path.write_bytes(data)
+    return path
+
+
+def test_a_piped_wav_reads_whole_and_an_unfinished_one_is_refused(tmp_path):
+    path = save(tmp_path / "a.wav", STEREO)
+    assert np.array_equal(ssdb.audio.read(with_data_size(path, 2**32 - 1))[0], STEREO)
+    with pytest.raises(ssdb.InputError, match="never finished"):
+        ssdb.audio.read(with_data_size(path, 0))
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_sample_that_is_no_number_is_located(tmp_path, value):
+    sound = STEREO.copy()
+    sound[24_000, 1] = value
+    with pytest.raises(ssdb.InputError, match=r"sample 24000 \(1.500 s\) of channel 2"):
+        list(ssdb.audio.blocks(save(tmp_path / "a.wav", sound), 1000))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("absent.wav", None, "no such file"),
+        ("text.wav", b"hello", "not audio"),
+        ("empty.flac", b"", "not audio"),
+        ("headerless.raw", bytes(100), "not audio"),
+        ("my memo.m4a", b"\0\0\0 ftypM4A ", "ffmpeg -i '.*my memo.m4a'"),
+    ],
+)
+def test_what_is_not_audio_is_refused_by_name(tmp_path, name, content, cause):
+    if content is not None:
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(ssdb.InputError, match=f"{name}: .*{cause}"):
+        ssdb.audio.info(tmp_path / name)
+
+
+def test_find_takes_recordings_once_and_passes_over_the_rest(tmp_path):
+    wanted = [tmp_path / name for name in ("a.WAV", "film.mp4", "sub/b.flac")]
+    for path in [*wanted, *(tmp_path / n for n in (".DS_Store", "._a.wav", "a.txt", ".git/c.wav"))]:
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
+    (tmp_path / "sub/loop").symlink_to(tmp_path)
+    assert ssdb.audio.find([tmp_path, wanted[0]]) == wanted
+    assert ssdb.audio.find(str(tmp_path / "a.txt")) == [tmp_path / "a.txt"]
+    (tmp_path / "bare").mkdir()
+    with pytest.raises(ssdb.InputError, match="no audio in this folder"):
+        ssdb.audio.find(tmp_path / "bare")
