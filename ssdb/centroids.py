@@ -48,11 +48,13 @@ def kmeans(
     count = max(1, min(count, len(frames) // MEMBERS))
     centroids = _seeds(frames, count)
     nearest = np.full(len(frames), -1)
-    for _ in range(passes or min(max(5, count // 20), 30)):
+    for remaining in reversed(range(passes or min(max(4, count // 20), 30))):
         scores = frames @ weights_and_levels(centroids)[0].T
         before, nearest = nearest, _assign(scores)
-        used, nearest_used, counts = np.unique(nearest, return_inverse=True, return_counts=True)
         inverse_gains = frames.shape[1] / scores[rows, nearest]
+        if remaining:
+            _refill(nearest, count)
+        used, nearest_used, counts = np.unique(nearest, return_inverse=True, return_counts=True)
         members = csr_array((inverse_gains, (nearest_used, rows)), (len(used), len(frames)))
         centroids = members @ frames
         if np.array_equal(before, nearest):
@@ -81,3 +83,11 @@ def _assign(scores: np.ndarray) -> np.ndarray:
     moved = starved[nearest]
     nearest[moved] = np.where(starved, np.inf, scores[moved]).argmin(axis=1)
     return nearest
+
+
+def _refill(nearest: np.ndarray, count: int) -> None:
+    """Give each centroid that has no frames half of those of a crowded one, in place."""
+    counts = np.bincount(nearest, minlength=count)
+    crowded = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= 4 * MEMBERS)]
+    for empty, donor in zip(np.flatnonzero(counts == 0), crowded, strict=False):
+        nearest[np.flatnonzero(nearest == donor)[: counts[donor] // 2]] = empty

@@ -72,3 +72,9 @@ def test_a_long_label_is_sampled_from_all_its_sound(tmp_path):
     centroids = db.centroids(db.centroid_lengths[-1])
     low = centroids.spectra[:, : 300 * centroids.framing.frame // 16_000].argmax(1)
     assert set(np.round(low * 16_000 / centroids.framing.frame, -2)) == {100, 200}
+
+
+def test_centroids_that_start_alike_are_not_wasted():
+    frames = np.random.default_rng(0).exponential(size=(800, 16))
+    frames[ssdb.centroids.evenly(800, 8)] = 1
+    assert len(kmeans(frames, 8, passes=10)[0]) == 8
