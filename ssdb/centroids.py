@@ -47,18 +47,15 @@ def kmeans(
     rows = np.arange(len(frames))
     count = max(1, min(count, len(frames) // MEMBERS))
     centroids = _seeds(frames, count)
-    nearest = np.full(len(frames), -1)
     for remaining in reversed(range(passes or min(max(4, count // 20), 30))):
         scores = frames @ weights_and_levels(centroids)[0].T
-        before, nearest = nearest, _assign(scores)
+        nearest = _assign(scores)
         inverse_gains = frames.shape[1] / scores[rows, nearest]
         if remaining:
             _refill(nearest, count)
         used, nearest_used, counts = np.unique(nearest, return_inverse=True, return_counts=True)
         members = csr_array((inverse_gains, (nearest_used, rows)), (len(used), len(frames)))
         centroids = members @ frames
-        if np.array_equal(before, nearest):
-            break
     return 1 / weights_and_levels(centroids)[0], counts
 
 
