@@ -9,7 +9,7 @@ from .errors import InputError
 from .framing import Framing
 from .search.divergence import checked_power, floored, weights_and_levels
 
-LENGTHS = (64, 128, 256)
+LENGTHS = (128, 256)
 """The frame lengths, in milliseconds, at which a new database keeps centroids."""
 
 MEMBERS = 8

@@ -8,10 +8,13 @@ An entry's *weights* are a = gm(s) / s, with gm the geometric mean. Then
 D = F log(y . a / (F gm(y))), so the best entry is the one with the smallest y . a.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..devices import Array, namespace
 from ..errors import InputError
+from .protocol import Hits
 
 FLOOR = 1e-12
 """No bin counts as weaker than this share of the strongest in its spectrum."""
@@ -53,3 +56,38 @@ def weights_and_levels(power: Array) -> tuple[Array, Array]:
     power = floored(power)
     levels = xp.exp(xp.log(power).mean(axis=-1, dtype=np.float64)).astype(np.float32)
     return levels[..., None] / power, levels
+
+
+class Queries:
+    """Query spectra made ready for inner products with weights."""
+
+    def __init__(self, power: Array) -> None:
+        xp = namespace(power)
+        self.peaks = xp.maximum(power.max(axis=1, keepdims=True), SILENCE)
+        self.rows = xp.maximum(power / self.peaks, xp.maximum(SILENCE / self.peaks, FLOOR))
+        """The floored queries, each scaled to a peak of 1 so that no product overflows."""
+
+    def hits(self, ids: Array, products: Array, levels: Array) -> Hits:
+        """Hits from the products of `rows` with the weights of entries, and their levels."""
+        xp, bins = namespace(self.rows), self.rows.shape[1]
+        means = products.astype(np.float64) / bins
+        divergences = bins * xp.log(means) - xp.log(self.rows).sum(axis=1, keepdims=True)
+        return Hits(ids, xp.maximum(divergences, 0), means * self.peaks / levels)
+
+
+def checked_k(k: int, entries: int) -> int:
+    """The number of hits wanted, if there are that many entries."""
+    if not isinstance(k, int | np.integer) or not 1 <= k <= entries:
+        raise InputError(f"k must be a whole number from 1 to {entries}, the entries: got {k!r}")
+    return int(k)
+
+
+def best_of(parts: Sequence[Hits], k: int) -> Hits:
+    """Merge the hits of the same queries in different parts of a table."""
+    xp = namespace(parts[0].ids)
+    ids, divergences, gains = (
+        xp.concatenate([getattr(part, field) for part in parts], axis=1)
+        for field in ("ids", "divergences", "gains")
+    )
+    order = xp.argsort(divergences, axis=1, kind="stable")[:, :k]
+    return Hits(*(xp.take_along_axis(each, order, 1) for each in (ids, divergences, gains)))

@@ -1,0 +1,158 @@
+"""Kernels of exact search on the CPU. `cpu.py` explains the method."""
+
+from typing import Any
+
+import numpy as np
+from numba.core.registry import cpu_target
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from ..compiled import kernel
+from ..lanes import WIDTH, add_pairs, bits, load, prefetch, scratch, splat, total
+
+Array = Any
+
+# A tile of products, ROWS queries by TILE entries, is as large as the registers allow.
+_WIDE = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+ROWS, VECTORS = 6, 4 if _WIDE else 1
+TILE = VECTORS * WIDTH
+_ROWS, _VECTORS = (0,) * ROWS, (0,) * VECTORS
+
+SLACK = 2.0**-23
+"""Times the number of bins, this covers every rounding error of a float32 sum."""
+
+
+PLAIN, PAIRED_ENTRY, PAIRED_QUERY = range(3)
+"""What `pack` stores: each bin, or one side of the bound on two neighbouring bins."""
+
+
+@kernel
+def pack(rows: Array, order: Array, form: int, out: Array) -> None:
+    """Write rows[order[i]] to out[i // n, :, i % n] as bfloat16 pairs, rounded down."""
+    values = np.empty(2 * out.shape[1], np.float32)
+    raw, words = values.view(np.uint32), np.empty(out.shape[1], np.uint32)
+    for i in range(len(order)):
+        row, column = rows[order[i]], out[i // out.shape[2], :, i % out.shape[2]]
+        if form == PLAIN:
+            for j in range(len(values)):
+                values[j] = row[j]
+        elif form == PAIRED_ENTRY:
+            for j in range(len(values)):
+                root = np.sqrt(row[2 * j]) + np.sqrt(row[2 * j + 1])
+                values[j] = root * root
+        else:
+            for j in range(len(values)):
+                values[j] = row[2 * j] * row[2 * j + 1] / (row[2 * j] + row[2 * j + 1])
+        for j in range(len(words)):
+            words[j] = (raw[j] >> 16) | (raw[len(words) + j] & 0xFFFF0000)
+        for j in range(len(words)):
+            column[j] = words[j]
+
+
+@kernel
+def offer(scores: Array, rows: Array, query: int, score: float, row: int) -> None:
+    """Replace the worst of a query's heap, at its root, if (score, row) is smaller."""
+    k, at = scores.shape[1], 0
+    if (score, row) >= (scores[query, 0], rows[query, 0]):
+        return
+    while 2 * at + 1 < k:
+        child = 2 * at + 1
+        left = scores[query, child], rows[query, child]
+        if child + 1 < k and (scores[query, child + 1], rows[query, child + 1]) > left:
+            child += 1
+        if (scores[query, child], rows[query, child]) <= (score, row):
+            break
+        scores[query, at], rows[query, at], at = scores[query, child], rows[query, child], child
+    scores[query, at], rows[query, at] = score, row
+
+
+@kernel
+def score(
+    height: Any, queries: Array, first: int, weights: Array, wanted: Any, scores: Array, rows: Array
+) -> None:
+    """Offer the full products of len(height) queries from `first` with the wanted rows.
+
+    Every product is summed in the same order, whatever it is computed along with.
+    """
+    sums, last = scratch(splat(0.0), (height, (0, 0, 0, 0))), len(wanted) - 1
+    for at in range(0, len(wanted), 4):
+        four = (
+            wanted[at],
+            wanted[min(at + 1, last)],
+            wanted[min(at + 2, last)],
+            wanted[min(at + 3, last)],
+        )
+        for i in range(4 * len(height)):
+            sums[i] = splat(0.0)
+        for f in range(0, weights.shape[1], WIDTH):
+            a, b = load(weights, (four[0], f)), load(weights, (four[1], f))
+            c, d = load(weights, (four[2], f)), load(weights, (four[3], f))
+            for i in range(len(height)):
+                query = load(queries, (min(first + i, len(queries) - 1), f))
+                sums[4 * i] += query * a
+                sums[4 * i + 1] += query * b
+                sums[4 * i + 2] += query * c
+                sums[4 * i + 3] += query * d
+        for i in range(min(len(height), len(queries) - first)):
+            for j in range(min(4, len(wanted) - at)):
+                product = total(sums[4 * i + j])
+                if product <= scores[first + i, 0]:
+                    offer(scores, rows, first + i, product, wanted[at + j])
+
+
+@kernel
+def _bounds(words: Array, first: int, table: Array, tile: int, out: Any) -> None:
+    sums, last = scratch(splat(0.0), (_ROWS, _VECTORS)), len(words) - 1
+    for i in range(ROWS * VECTORS):
+        sums[i] = splat(0.0)
+    for pair in range(table.shape[1]):
+        for i in range(ROWS):
+            word = words[min(first + i, last), pair, 0]
+            for j in range(VECTORS):
+                at = i * VECTORS + j
+                sums[at] = add_pairs(sums[at], table, (tile, pair, j * WIDTH), word)
+        prefetch(table, (tile + 1, pair, first // ROWS % VECTORS * WIDTH))
+    for i in range(ROWS * VECTORS):
+        out[i] = sums[i]
+
+
+@kernel
+def scan(
+    queries: Array,
+    words: Array,
+    weights: Array,
+    order: Array,
+    table: Array,
+    scores: Array,
+    rows: Array,
+) -> None:
+    """Offer every row of `order` that the product of `words` and `table` does not rule out."""
+    margin = 1 + SLACK * (weights.shape[1] + 16)
+    bounds, wanted = scratch(splat(0.0), (_ROWS, _VECTORS)), np.empty((ROWS, TILE), np.int64)
+    counts, failures = np.empty(ROWS, np.int64), np.zeros(len(queries), np.int64)
+    for tile in range(len(table)):
+        members = order[tile * TILE : (tile + 1) * TILE]
+        for first in range(0, len(queries), ROWS):
+            height, survivors = min(ROWS, len(queries) - first), ROWS * TILE
+            # Where bounds keep failing to prune, they are tried only now and then.
+            if tile and (failures[first] < 4 or tile % 16 == 0):
+                _bounds(words, first, table, tile, bounds)
+                survivors = 0
+                for i in range(height):
+                    limit, count = scores[first + i, 0] * margin, 0
+                    for j in range(VECTORS):
+                        alive = bits(bounds[i * VECTORS + j] < limit)
+                        while alive:
+                            member = j * WIDTH + trailing_zeros(alive)
+                            if member < len(members):
+                                wanted[i, count], count = members[member], count + 1
+                            alive &= alive - 1
+                    counts[i], survivors = count, survivors + count
+            if 3 * survivors > ROWS * TILE:
+                failures[first] += 1
+                score(_ROWS, queries, first, weights, members, scores, rows)
+            else:
+                failures[first] = 0
+                for i in range(height):
+                    if counts[i]:
+                        few = wanted[i, : counts[i]]
+                        score((0,), queries, first + i, weights, few, scores, rows)
