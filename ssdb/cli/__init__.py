@@ -2,7 +2,7 @@
 
 import click
 
-from . import changing, enrolling, inspecting, querying
+from . import changing, comparing, enrolling, inspecting, querying
 from .common import Group
 
 
@@ -16,6 +16,7 @@ from .common import Group
         inspecting.info,
         inspecting.verify,
         querying.query,
+        comparing.compare,
         changing.compact,
         changing.merge,
         inspecting.export,

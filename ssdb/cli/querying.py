@@ -10,17 +10,42 @@ import ssdb
 
 from .common import counted, device_option, json_option, print_json, progress, say, search_option
 
+labels_option = click.option(
+    "--label", "labels", multiple=True, metavar="NAME", help="Use only this label's entries."
+)
+
+
+def searchable(db: str, labels: Sequence[str]) -> "ssdb.Database":
+    """The database, or its view of those labels, if it has frames."""
+    database = ssdb.open(db).select(labels) if labels else ssdb.open(db)
+    if not database.keeps_frames:
+        raise ssdb.InputError(f"{db} keeps only centroids, so it has no frames to search")
+    return database
+
 
 @click.command()
 @click.argument("db")
 @click.argument("audio", type=click.Path(readable=False))
 @click.option("-k", type=click.IntRange(1), default=5, show_default=True, help="Hits per frame.")
-@click.option("--label", "labels", multiple=True, metavar="NAME", help="Search only this label.")
+@labels_option
+@click.option(
+    "--memory",
+    type=click.IntRange(1),
+    metavar="MB",
+    help="The most that the search may use. A larger table is read in parts.",
+)
 @search_option
 @device_option
 @json_option
 def query(
-    db: str, audio: str, k: int, labels: Sequence[str], search: str, device: str, as_json: bool
+    db: str,
+    audio: str,
+    k: int,
+    labels: Sequence[str],
+    memory: int | None,
+    search: str,
+    device: str,
+    as_json: bool,
 ) -> None:
     """Find the entries nearest to each frame of a file.
 
@@ -31,11 +56,10 @@ def query(
       ssdb query voices.zarr unknown.wav -k 1
       ssdb query voices.zarr unknown.wav --label ana --json
     """
-    database = ssdb.open(db).select(labels) if labels else ssdb.open(db)
-    if not database.keeps_frames:
-        raise ssdb.InputError(f"{db} keeps only centroids, so it has no frames to search")
+    database = searchable(db, labels)
     ssdb.audio.info(audio)  # Refuse a bad file before loading the table.
-    strategy = ssdb.searcher(database, search, device=device)
+    cap = {"memory": memory << 20} if memory else {}
+    strategy = ssdb.searcher(database, search, device=device, **cap)
     found = _frames(database, strategy, audio, min(k, database.shape[0]))
     frames = list(progress(found, unit="frame", desc="Searching"))
     votes = Counter(frame["hits"][0]["label"] for frame in frames)

@@ -2,6 +2,7 @@
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from inspect import signature
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -40,6 +41,10 @@ def searcher(
     else:
         factory = strategy
     table = as_table(db)
+    try:
+        signature(factory).bind(table, device=device, **options)
+    except TypeError as error:
+        raise InputError(f"search {strategy!r} cannot take these options: {error}") from error
     if not table.shape[0]:
         raise InputError("there are no entries to search: add audio to the database")
     return factory(table, device=choose_device(device), **options)
