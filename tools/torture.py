@@ -33,6 +33,7 @@ COMMANDS = {
     "remove file": f"remove {DB} --file old/ana/1.wav",
     "compact": f"compact {DB}",
     "merge": f"merge {DB} other.zarr",
+    "index": f"index {DB}",
 }
 """The commands to kill. Each starts from a copy of BASE, except `build`; add a line for another."""
 

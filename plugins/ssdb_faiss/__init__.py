@@ -1,1 +1,5 @@
-"""Approximate search for ssdb, through FAISS."""
+"""Approximate search for ssdb, through FAISS. `strategy.py` explains the method."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
