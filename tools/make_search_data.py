@@ -1,4 +1,4 @@
-"""Make large databases of real speech for tools/bench_search.py, and index them.
+"""Make large databases of real speech for tools/bench_search.py.
 
     SSBSS_DATA=data python tools/make_search_data.py FOLDER
 

@@ -13,7 +13,7 @@ from .stored import DEPTH, Index, Map
 from .strategy import Approximate
 
 _SAMPLE = 32_768
-_MOST_ANCHORS = 16_384
+_MOST_ANCHORS = 49_152
 _TRIALS = 2000
 
 
@@ -46,7 +46,7 @@ def _survey(
     rng, root = np.random.default_rng(0), math.isqrt(table.shape[0])
     ids, sample = _sample(table, rng)
     centres = centres_of(sketch(ssdb.Queries(sample).rows), 2 * root)
-    anchors = invent(sample, min(24 * root, _MOST_ANCHORS), rng)
+    anchors = invent(sample, min(max(24 * root, len(ids) // 8), _MOST_ANCHORS), rng)
     trials = invent(sample, _TRIALS, rng)
     del sample
     watch("Searching exactly for made-up queries")

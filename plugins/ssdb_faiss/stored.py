@@ -67,8 +67,9 @@ def load(db: ssdb.Database) -> Index | None:
         return None
     damaged = ssdb.DatabaseError(f"{db.location}: its index is damaged: run ssdb index again")
     try:
-        effort = msgspec.convert(found.attributes["effort"], int)
-        index = Index(Map(**found.arrays) if effort else None, effort, found.attributes["recall"])
+        facts = found.attributes
+        effort, recall = msgspec.convert((facts["effort"], facts["recall"]), tuple[int, float])
+        index = Index(Map(**found.arrays) if effort else None, effort, recall)
     except (KeyError, TypeError, msgspec.ValidationError) as error:
         raise damaged from error
     if index.map and not (effort in EFFORTS and index.map.fits(*db.shape)):

@@ -51,7 +51,7 @@ class Comparison:
 
 def recalled(hits: Hits, truth: Hits) -> np.ndarray:
     """Which hits belong among the true ones, (queries, k). An entry that ties with one does."""
-    listed = (hits.ids[:, :, None] == truth.ids[:, None, :]).any(axis=2)
+    listed = np.array([np.isin(*pair) for pair in zip(hits.ids, truth.ids, strict=True)])
     return listed | (hits.divergences <= truth.divergences[:, -1:] * (1 + 1e-6) + 1e-3)
 
 
