@@ -1,11 +1,37 @@
 """Compiling kernels with Numba."""
 
+import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core import event
+
+_kernels: set[Any] = set()
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, keep the result on disk and run without the GIL."""
-    return numba.njit(function, nogil=True, cache=True, error_model="numpy")
+    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # Raised if no cache folder is writable.
+        compiled.enable_caching()
+    _kernels.add(compiled)
+    return compiled
+
+
+class _Notice(event.Listener):
+    """Explains the wait, once."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"] in _kernels:
+            self.given = True
+            logging.getLogger("ssdb").warning("Compiling for this CPU; later runs start at once.")
+
+    def on_end(self, ended: Any) -> None:
+        """Nothing is left to say."""
+
+
+event.register("numba:compile", _Notice())

@@ -72,7 +72,7 @@ class Framing:
             (*signal.shape[:-1], count, self.frame),
             (*signal.strides[:-1], self.hop * step, step),
         )
-        return _fft(device).rfft(frames * _windows(self.frame, self.hop, device)[0])
+        return fft(device).rfft(frames * _windows(self.frame, self.hop, device)[0])
 
     def synthesise(self, spectra: Array, samples: int) -> Array:
         """(..., frames, bins) to float32 (..., samples)."""
@@ -82,7 +82,7 @@ class Framing:
     def overlap_add(self, spectra: Array) -> Array:
         """The signal under these frames; its first and last `frame - hop` samples are partial."""
         device = device_of(spectra)
-        frames = _fft(device).irfft(spectra, self.frame)
+        frames = fft(device).irfft(spectra, self.frame)
         frames *= _windows(self.frame, self.hop, device)[1]
         *batch, count, _ = frames.shape
         parts = -(-self.frame // self.hop)
@@ -98,7 +98,8 @@ def power(spectra: Array) -> Array:
     return spectra.real**2 + spectra.imag**2
 
 
-def _fft(device: Device) -> ModuleType:
+def fft(device: Device) -> ModuleType:
+    """The module of FFT functions for a device."""
     return import_module("cupy.fft" if device == "cuda" else "scipy.fft")
 
 
