@@ -1,0 +1,15 @@
+from .errors import Error as Error
+from .errors import InputError as InputError
+from .errors import TargetAbsentError as TargetAbsentError
+from .files import Output as Output
+from .files import Separated as Separated
+from .files import plan as plan
+from .files import separate_files as separate_files
+from .filters import Filters as Filters
+from .result import Result as Result
+from .result import Trace as Trace
+from .scoring import Scores as Scores
+from .scoring import evaluate as evaluate
+from .separator import Separator as Separator
+from .separator import separate as separate
+from .settings import Settings as Settings

@@ -1,0 +1,146 @@
+"""From settings to a method that is ready for one sample rate."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, lru_cache, partial
+from pathlib import Path
+from typing import Any, TypeGuard
+
+import numpy as np
+
+import ssdb
+from ssdb import Centroids, Database, Framing, InputError, Strategy
+from ssdb.devices import Device
+
+from . import published
+from .extended import Extended, file_centroids
+from .loop import Fit, Update
+from .method import Method
+from .search.bands import Band, make_bands
+from .search.ladder import EFFORTS, Ladder, Rung, Step
+from .settings import Settings
+
+BUILT_IN = Path(__file__).parent / "data" / "speech.zarr"
+
+MOST_CENTROIDS = 4096
+"""Of a user's database, per frame length. More would cost time and gain nothing."""
+
+_ITERATIONS = {"iva": 30, "ica": 30, "ilrma": 60, "paper": 30}
+_UPDATES = {"ip": Update(pairwise=False), "ip2": Update(pairwise=True)}
+_HEAD = Update(pairwise=False, sweeps=3)
+"""The paper repeats eq. 10 and 11 "a few times"."""
+
+Source = Database | np.ndarray | None
+
+
+def assemble(settings: Settings, database: Source, rate: int, device: Device) -> Method:
+    if settings.method == "search":
+        return _ladder(settings, database, rate, device)
+    framing = Framing.lasting(settings.frame_ms or 128, rate)
+    update = _UPDATES[settings.update or "ip2"]
+    algorithm: Callable[..., Fit]
+    if settings.method == "paper":
+        strategy = _strategy(settings, database, device)
+        framing = _framing_of(strategy, database, rate)
+        update = update if settings.update == "ip2" else _HEAD
+        chosen = published.ilrma_then_ssbss if settings.variant == "ilrma" else published.ssbss
+        algorithm = partial(chosen, strategy=strategy)
+    elif settings.method == "ilrma":
+        algorithm = partial(published.ilrma, rank=settings.rank or 2)
+    else:
+        algorithm = {"iva": published.iva, "ica": published.ica}[settings.method]
+    iterations = settings.iterations or _ITERATIONS[settings.method]
+    algorithm = partial(algorithm, update=update, iterations=iterations)
+    return published.Published(framing, settings.sources, algorithm)
+
+
+def _strategy(settings: Settings, database: Source, device: Device) -> Strategy:
+    """What `paper` searches."""
+    search: Any = settings.search
+    if _is_strategy(search):
+        strategy = search
+    elif database is None:
+        raise InputError("method paper needs a database: make one with ssdb build")
+    else:
+        strategy = ssdb.searcher(database, search, device=device)
+    if settings.variant in (None, "printed"):
+        return strategy
+    if not isinstance(database, Database):
+        raise InputError(f"variant {settings.variant} needs a database made with ssdb build")
+    return Extended(strategy, ssdb.searcher(file_centroids(database), device=device))
+
+
+def _is_strategy(search: object) -> TypeGuard[Strategy]:
+    if isinstance(search, str | type) or (callable(search) and not hasattr(search, "bins")):
+        return False
+    if not isinstance(search, Strategy):
+        raise InputError("search must be a name, a factory, or have bins, search and spectra")
+    return True
+
+
+def _framing_of(strategy: Strategy, database: Source, rate: int) -> Framing:
+    """Frames at this rate whose bins lie where the entries' do."""
+    if not isinstance(database, Database):
+        frame = 2 * (strategy.bins - 1)
+        return Framing(rate, frame, max(1, frame // 4))
+    if database.framing.rate == rate:
+        return database.framing
+    return Framing.lasting(database.framing.milliseconds, rate)
+
+
+def _ladder(settings: Settings, database: Source, rate: int, device: Device) -> Ladder:
+    if isinstance(database, np.ndarray):
+        raise InputError("method search needs a database made with ssdb build, not an array")
+    effort, shortest, rungs = EFFORTS[settings.effort], Framing.lasting(128, rate), []
+    given = settings.search if _is_strategy(settings.search) else None
+    for step in effort.steps:
+        times = step.milliseconds // 128
+        framing = Framing(rate, shortest.frame * times, shortest.hop * times)
+        if given and _framing_of(given, database, rate).frame == framing.frame:
+            bands = [Band(slice(0, min(given.bins, framing.bins)), given)]
+        elif database is None and isinstance(settings.search, str):
+            bands = _built_in_bands(step, framing, settings.search, device)
+        else:
+            bands = _bands(database, step, framing, "exact" if given else settings.search, device)
+        rungs.append(
+            Rung(replace(step, iterations=settings.iterations or step.iterations), framing, bands)
+        )
+    if given and not any(rung.bands[0].strategy is given for rung in rungs):
+        sizes = ", ".join(str(rung.framing.bins) for rung in rungs)
+        raise InputError(f"a strategy for method search must have {sizes} bins: got {given.bins}")
+    return Ladder(rungs, settings.sources, effort.realignments)
+
+
+def _bands(
+    database: Database | None, step: Step, framing: Framing, search: Any, device: Device
+) -> list[Band]:
+    centroids = [_built_in(_nearest_length(_built_in_database(), step))]
+    if database is not None and database.labels:
+        centroids.append(_most_used(database.centroids(_nearest_length(database, step))))
+    searcher = partial(ssdb.searcher, strategy=search, device=device)
+    return make_bands(centroids, framing, step.edges, searcher, device)
+
+
+@lru_cache(maxsize=12)
+def _built_in_bands(step: Step, framing: Framing, search: str, device: Device) -> list[Band]:
+    return _bands(None, step, framing, search, device)
+
+
+@cache
+def _built_in_database() -> Database:
+    return ssdb.open(BUILT_IN)
+
+
+@cache
+def _built_in(milliseconds: int) -> Centroids:
+    return _built_in_database().centroids(milliseconds)
+
+
+def _nearest_length(database: Database, step: Step) -> int:
+    return min(database.centroid_lengths, key=lambda length: abs(length - step.milliseconds))
+
+
+def _most_used(centroids: Centroids) -> Centroids:
+    kept = np.sort(np.argsort(-centroids.counts, kind="stable")[:MOST_CENTROIDS])
+    labels = tuple(centroids.labels[row] for row in kept)
+    return Centroids(centroids.spectra[kept], labels, centroids.counts[kept], centroids.framing)

@@ -1,0 +1,133 @@
+"""Checking a recording, and bringing its usable channels to zero mean and unit level."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ssdb import InputError
+
+MOST_CHANNELS = 32
+_DEAD = 1e-5
+"""A channel this far below the loudest, in power, holds no signal."""
+_COPY = 3e-5
+"""Nor does one of which the others leave only this share unexplained."""
+
+
+def as_samples(audio: ArrayLike, offset: int = 0) -> np.ndarray:
+    """(samples, microphones) as finite floats; integer PCM gets a full scale of 1."""
+    samples = np.asarray(audio)
+    if samples.dtype.kind not in "fiu":
+        raise InputError(f"audio must be real numbers: got {samples.dtype}")
+    if samples.ndim == 1:
+        samples = samples[:, None]
+    if samples.ndim != 2 or samples.shape[1] > MOST_CHANNELS:
+        raise InputError(
+            f"audio must be (samples, microphones), with at most {MOST_CHANNELS} microphones: "
+            f"got {samples.shape}; transpose it if microphones come first"
+        )
+    if samples.dtype.kind != "f":
+        bits = 8 * samples.dtype.itemsize
+        return samples / (2.0 ** (bits - 1) if bits <= 32 else 1.0)
+    if samples.size and not -1e30 < samples.min() <= samples.max() < 1e30:
+        sample, channel = np.argwhere(~(abs(samples) < 1e30))[0]
+        raise InputError(
+            f"sample {offset + sample} of channel {channel + 1} is {samples[sample, channel]}: "
+            "repair or cut out that part"
+        )
+    return samples
+
+
+class Survey:
+    """The sums that describe a recording, gathered block by block."""
+
+    def __init__(self, blocks: Iterable[np.ndarray], channels: int) -> None:
+        self.samples, self.sounding = 0, 0
+        self._sums, self._products = np.zeros(channels), np.zeros((channels, channels))
+        for block in blocks:
+            rows = np.ascontiguousarray(block.T, np.float64)
+            self.samples += len(block)
+            self.sounding += int(np.count_nonzero(rows.any(axis=0)))
+            self._sums += rows.sum(axis=1)
+            self._products += np.einsum("it,jt->ij", rows, rows)
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """Each channel's mean outside digital silence."""
+        return self._sums / max(self.sounding, 1)
+
+    @property
+    def covariance(self) -> np.ndarray:
+        squares = self._products / max(self.sounding, 1)
+        covariance = squares - np.outer(self.offsets, self.offsets)
+        varies = covariance.diagonal() > 1e-12 * squares.diagonal()  # Or it is rounding error.
+        return covariance * np.outer(varies, varies)
+
+
+def centred(samples: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """(microphones, samples) less their offsets. Digital silence stays zero."""
+    rows = np.array(samples.T, np.promote_types(samples.dtype, np.float32), order="C")
+    rows -= offsets.astype(rows.dtype)[:, None] * rows.any(axis=0)
+    return rows
+
+
+@dataclass(frozen=True)
+class Channels:
+    """The channels that separation uses, the reference first."""
+
+    used: list[int]
+    offsets: np.ndarray
+    """Of every channel of the recording."""
+    levels: np.ndarray
+    """Of the used ones."""
+
+    def normalised(self, samples: np.ndarray) -> np.ndarray:
+        """float32 (used, samples)."""
+        rows = centred(samples, self.offsets)[self.used]
+        rows /= self.levels.astype(rows.dtype)[:, None]
+        return rows.astype(np.float32, copy=False)
+
+
+def candidates(
+    count: int, sources: int, chosen: Sequence[int] | None, reference: int | None
+) -> list[int]:
+    """The channels on offer, the reference first, if the settings fit that many channels."""
+    offered = list(range(count) if chosen is None else chosen)
+    if count > MOST_CHANNELS and chosen is None:
+        raise InputError(f"{count} channels are too many: choose at most {MOST_CHANNELS}")
+    for channel in [*offered, reference or 0]:
+        if not 0 <= channel < max(count, 1):
+            raise InputError(f"there is no channel {channel + 1}: the recording has {count}")
+    if len(offered) < 2:
+        raise InputError("only one channel: separation needs two or more microphones")
+    if sources > len(offered):
+        raise InputError(
+            f"{sources} sources need as many microphones, and there are {len(offered)}: "
+            "ask for fewer sources"
+        )
+    if reference is not None and reference not in offered:
+        raise InputError(f"the reference, channel {reference + 1}, must be among the channels used")
+    return sorted(offered, key=lambda channel: channel != reference)
+
+
+def usable(survey: Survey, offered: list[int], sources: int, reference: int | None) -> Channels:
+    """The offered channels, less those that are dead or follow from the others."""
+    rest = survey.covariance
+    variances, used = rest.diagonal().copy(), []
+    if not (loudest := variances[offered].max()):
+        raise InputError("the audio is all zeros or constant: there is nothing to separate")
+    for channel in offered:
+        live = variances[channel] > _DEAD * loudest
+        if live and rest[channel, channel] > _COPY * variances[channel]:
+            used.append(channel)
+            rest = rest - np.outer(rest[channel], rest[channel]) / rest[channel, channel]
+    if len(used) < sources:
+        count = "is only one independent channel" if len(used) == 1 else f"are only {len(used)}"
+        raise InputError(
+            f"there {count}{' independent channels' * (len(used) > 1)}, the others being silent or "
+            f"copies: {sources} sources need as many separate microphones"
+        )
+    if reference is not None and reference not in used:
+        raise InputError(f"the reference, channel {reference + 1}, is silent: choose another")
+    return Channels(used, survey.offsets, np.sqrt(variances[used]))

@@ -1,0 +1,122 @@
+"""`ssbss separate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+from ssdb.cli.common import (
+    complain,
+    counted,
+    device_option,
+    json_option,
+    print_json,
+    progress,
+    say,
+    search_option,
+)
+
+from ..settings import EffortName, MethodName, UpdateName, VariantName
+
+if TYPE_CHECKING:
+    from ..files import Separated
+
+database_option = click.option(
+    "--db", "database", metavar="DB", help="Voices from `ssdb build`, to match and to name."
+)
+effort_option = click.option(
+    "--effort", type=click.Choice(get_args(EffortName)), default="normal", show_default=True
+)
+linear_option = click.option(
+    "--linear", is_flag=True, help="No final mask, as speech recognisers prefer."
+)
+
+
+def _channel_list(_: click.Context, __: click.Parameter, text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(part) - 1 for part in text.split(",")]
+    except ValueError:
+        raise click.BadParameter("give channel numbers with commas, such as 1,2,4") from None
+
+
+@click.command()
+@click.argument("mixes", metavar="MIX...", nargs=-1, required=True)
+@click.option("-o", "--out", required=True, type=click.Path(file_okay=False, path_type=Path))
+@click.option("--sources", default=2, show_default=True, help="How many people talk.")
+@database_option
+@click.option("--target", metavar="LABEL", help="Write only this voice of the database.")
+@effort_option
+@linear_option
+@click.option("--channels", metavar="1,2,...", callback=_channel_list, help="Use only these.")
+@click.option(
+    "--reference", type=click.IntRange(min=1), help="The channel that outputs should sound like."
+)
+@click.option("--images", is_flag=True, help="Write each source as every microphone hears it.")
+@click.option("--format", type=click.Choice(["wav", "flac"]), default="wav", show_default=True)
+@click.option("--overwrite", is_flag=True, help="Replace the outputs of an earlier run.")
+@click.option("--report", is_flag=True, help="Also write report.html, to see and hear the result.")
+@click.option(
+    "--method", type=click.Choice(get_args(MethodName)), default="search", show_default=True
+)
+@click.option("--iterations", type=int, help="In place of the method's own number.")
+@click.option("--frame-ms", type=float, help="Frame length of iva, ica and ilrma.  [default: 128]")
+@click.option("--rank", type=int, help="Bases of ilrma.  [default: 2]")
+@click.option("--update", type=click.Choice(get_args(UpdateName)), help="Demixing update.")
+@click.option("--variant", type=click.Choice(get_args(VariantName)), help="Of method paper.")
+@search_option
+@device_option
+@json_option
+def separate(
+    mixes: tuple[str, ...],
+    out: Path,
+    format: Any,
+    overwrite: bool,
+    report: bool,
+    reference: int | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Separate recordings, or folders of them, into OUT/<mix name>/<source>.wav.
+
+    \b
+    Examples:
+      ssbss separate meeting.wav -o out
+      ssbss separate takes/ -o out --sources 3 --format flac
+      ssbss separate meeting.wav -o out --db voices.zarr --target ana
+    """
+    from ..files import Output, plan, separate_files
+    from ..separator import Separator
+
+    separator = Separator(reference=None if reference is None else reference - 1, **options)
+    planned = plan(mixes, out)
+    with progress(total=len(planned), bar_format="{l_bar}{bar}| {elapsed}<{remaining}") as bar:
+        done = separate_files(separator, planned, Output(format, overwrite, report), bar.update)
+    if as_json:
+        print_json([_described(each) for each in done])
+    else:
+        for each in done:
+            _print(each)
+    failed = [each.problem for each in done if each.problem]
+    if failed and len(done) > 1:
+        click.echo(f"{len(failed)} of {counted(len(done), 'file')} failed:", err=True)
+    for problem in failed:
+        complain(problem)
+    if failed:
+        raise click.exceptions.Exit(1)
+
+
+def _print(done: "Separated") -> None:
+    for file, voice in zip(done.files, done.voices, strict=False):
+        say(f"{file}  ({voice.confidence:.0%} sure)" if voice.confidence else file)
+    for file in done.files[len(done.voices) :]:
+        say(file)
+    if done.gain != 1:
+        say(f"{done.mix}: all sources were multiplied by {done.gain:.3g} to fit FLAC's range")
+
+
+def _described(done: "Separated") -> dict[str, object]:
+    sources = [
+        {"file": str(file), "name": voice.name, "confidence": voice.confidence}
+        for file, voice in zip(done.files, done.voices, strict=False)
+    ]
+    return {"mix": str(done.mix), "sources": sources, "gain": done.gain, "error": done.problem}

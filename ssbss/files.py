@@ -1,0 +1,166 @@
+"""Separating files of any length into folders."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import ssdb
+from ssdb import Error, InputError, safe_filename
+from ssdb.threads import spread
+
+from . import outputs
+from .naming import Named
+from .separator import Job, Separator, in_batches
+from .windows import Piece
+
+Watch = Callable[[float], object]
+"""Is told each further share of a file that is done."""
+
+_FLAC_CHANNELS = 8
+_FILES_PER_BATCH = 256
+
+
+@dataclass(frozen=True)
+class Output:
+    """How sources are written."""
+
+    format: Literal["wav", "flac"] = "wav"
+    overwrite: bool = False
+    report: bool = False
+
+
+@dataclass(frozen=True)
+class Separated:
+    """What became of one file."""
+
+    mix: Path
+    files: tuple[Path, ...] = ()
+    voices: tuple[Named, ...] = ()
+    """One for each audio file."""
+    gain: float = 1.0
+    """Applied to all of them, so that FLAC holds them."""
+    problem: str | None = None
+
+
+def plan(mixes: Iterable[str | Path], out: str | Path) -> list[tuple[Path, Path]]:
+    """Each recording among these files and folders, with the folder for its sources."""
+    given = [Path(mix) for mix in mixes]
+    found = ssdb.audio.find(given)
+    earlier = {path for folder in {p.parent for p in found} for path in outputs.written_in(folder)}
+    found = [path for path in found if path not in earlier or path in given] or found
+    names = outputs.folder_names(found)
+    return [(mix, Path(out) / name) for mix, name in zip(found, names, strict=True)]
+
+
+def separate_files(
+    separator: Separator,
+    planned: Sequence[tuple[Path, Path]],
+    output: Output | None = None,
+    watch: Watch = lambda _: None,
+) -> list[Separated]:
+    """Work through a `plan`. A file that fails has a `problem`, and does not stop the others."""
+    output = output or Output()
+    if separator.device == "cpu":
+        return spread(lambda task: _separate(separator, *task, output, watch), planned)
+    done = []
+    for first in range(0, len(planned), _FILES_PER_BATCH):
+        tasks = planned[first : first + _FILES_PER_BATCH]
+        ready = _solved_together(separator, [mix for mix, _ in tasks])
+        done += [_separate(separator, *task, output, watch, ready.get(task[0])) for task in tasks]
+    return done
+
+
+def _solved_together(
+    separator: Separator, mixes: list[Path]
+) -> dict[Path, tuple[Job, list[Piece]]]:
+    jobs = {}
+    for mix in mixes:
+        try:
+            job = _job(separator, mix)
+        except (Error, OSError):
+            continue  # It fails again, and is reported, in its turn.
+        if job.pipeline.is_one_window(job.samples):
+            jobs[mix] = job
+    solved = zip(jobs.values(), in_batches(list(jobs.values())), strict=True)
+    return dict(zip(jobs, solved, strict=True))
+
+
+def _job(separator: Separator, mix: Path) -> Job:
+    header = ssdb.audio.info(mix)
+    return separator.job(lambda: ssdb.audio.blocks(mix), header.channels, header.rate)
+
+
+def _separate(
+    separator: Separator,
+    mix: Path,
+    folder: Path,
+    output: Output,
+    watch: Watch,
+    ready: tuple[Job, list[Piece]] | None = None,
+) -> Separated:
+    try:
+        with _progress(watch) as advance, outputs.staged(folder, output.overwrite) as stage:
+            job = ready[0] if ready else _job(separator, mix)
+            pieces = ready[1] if ready else job.pieces()
+            voices, names, gain = _write(separator, job, pieces, stage, output, advance)
+    except (Error, OSError, MemoryError) as error:
+        cause = str(error).removeprefix(f"{mix}: ") or "not enough memory"
+        return Separated(mix, problem=f"{mix}: {cause}")
+    return Separated(mix, tuple(folder / name for name in names), tuple(voices), gain)
+
+
+@contextmanager
+def _progress(watch: Watch) -> Iterator[Watch]:
+    """Makes a file's shares add up to one, also if it fails."""
+    left = 1.0
+
+    def advance(share: float) -> None:
+        nonlocal left
+        left -= share
+        watch(share)
+
+    try:
+        yield advance
+    finally:
+        watch(left)
+
+
+def _write(
+    separator: Separator,
+    job: Job,
+    pieces: Iterable[Piece],
+    stage: Path,
+    output: Output,
+    watch: Watch,
+) -> tuple[list[Named], list[str], float]:
+    """Names are known only at the end, so sources are written under their numbers first."""
+    rate, channels = job.pipeline.method.framing.rate, len(job.pipeline.wanted)
+    if output.format == "flac" and channels > _FLAC_CHANNELS:
+        raise InputError(f"FLAC holds at most {_FLAC_CHANNELS} channels: write WAV instead")
+    drafts = [stage / f".{source}.wav" for source in range(job.pipeline.sources)]
+    listener, peak = separator.listener(rate), 0.0
+    with ExitStack() as stack:
+        files = [
+            stack.enter_context(outputs.writing(draft, rate, channels, job.samples))
+            for draft in drafts
+        ]
+        for piece in pieces:
+            images = job.images(piece.outputs)
+            for source, file in enumerate(files):
+                file.write(images[:, source])
+            listener.hear(piece.outputs[0])
+            peak = max(peak, float(abs(images).max(initial=0)))
+            watch(len(images) / job.samples)
+    voices = listener.names()
+    names = [f"{safe_filename(each.name)}.{output.format}" for each in voices]
+    gain = outputs.gain_for_flac(peak) if output.format == "flac" else 1.0
+    for voice, name in zip(voices, names, strict=True):
+        if output.format == "flac":
+            outputs.to_flac(drafts[voice.source], stage / name, gain)
+        else:
+            drafts[voice.source].rename(stage / name)
+    for draft in drafts:
+        draft.unlink(missing_ok=True)
+    return voices, names, gain

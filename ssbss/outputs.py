@@ -1,0 +1,101 @@
+"""Writing the sources of one recording: all of them or none, and over nothing unasked."""
+
+import json
+import os
+import shutil
+import uuid
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from ssdb import InputError, safe_filename
+
+LISTING = ".ssbss.json"
+"""Names the files that ssbss wrote in a folder, which are the only ones it ever replaces."""
+
+_WAV_BYTES = (1 << 32) - (1 << 16)
+_QUIETEST_PEAK = 2.0**-10
+"""Below this, 24 bits would lose the signal."""
+
+
+def folder_names(mixes: Sequence[Path]) -> list[str]:
+    """Each file's name without its suffix; where two would clash, with more of its path."""
+    paths = [Path(os.path.abspath(mix)) for mix in mixes]  # noqa: PTH100 (links keep their names)
+    names = [safe_filename(path.stem) for path in paths]
+    for longer in (
+        lambda i: f"{paths[i].parent.name}-{paths[i].stem}",
+        lambda i: f"{paths[i].parent.name}-{paths[i].name}",
+        *[lambda i: f"{i + 1}-{names[i]}"] * 2,
+    ):
+        uses = Counter(name.casefold() for name in names)
+        for index, name in enumerate(names):
+            if uses[name.casefold()] > 1:
+                names[index] = safe_filename(longer(index))
+    return names
+
+
+def written_in(folder: Path) -> list[Path]:
+    """The files of an earlier separation into this folder."""
+    try:
+        names = json.loads((folder / LISTING).read_text("utf-8"))
+        return [path for path in folder.iterdir() if path.name in names]
+    except (OSError, ValueError, TypeError):
+        return []
+
+
+@contextmanager
+def staged(folder: Path, overwrite: bool) -> Iterator[Path]:
+    """An empty folder whose files move to `folder` if all goes well."""
+    if not overwrite and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists: choose another output folder, or pass --overwrite")
+    stage = folder.with_name(f".partial-{uuid.uuid4().hex[:12]}")
+    stage.mkdir(parents=True)
+    try:
+        yield stage
+        names = sorted(path.name for path in stage.iterdir())
+        (stage / LISTING).write_text(json.dumps(names), "utf-8")
+        if overwrite and folder.exists():
+            outdated = [path for path in written_in(folder) if path.name not in names]
+            for path in outdated:
+                path.unlink()
+            for name in (*names, LISTING):
+                (stage / name).replace(folder / name)
+        else:
+            stage.rename(folder)
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
+
+
+@contextmanager
+def writing(path: Path, rate: int, channels: int, samples: int) -> Iterator[soundfile.SoundFile]:
+    """A FLAC file of 24 bits, or a float WAV file, which cannot clip."""
+    kind, subtype = "RF64" if 4 * channels * samples > _WAV_BYTES else "WAV", "FLOAT"
+    if path.suffix == ".flac":
+        kind, subtype = "FLAC", "PCM_24"
+    try:
+        with soundfile.SoundFile(_native(path), "w", rate, channels, subtype, format=kind) as file:
+            yield file
+    except (soundfile.LibsndfileError, AssertionError) as error:  # It asserts a whole write.
+        raise OSError(f"cannot write {path.name}: check the free space ({error})") from error
+
+
+def gain_for_flac(peak: float) -> float:
+    """One gain for all of a recording's sources: 1, unless they do not fit 24 bits."""
+    return 1.0 if not peak or _QUIETEST_PEAK <= peak < 0.9999 else 0.99 / peak
+
+
+def to_flac(wav: Path, flac: Path, gain: float) -> None:
+    with (
+        soundfile.SoundFile(_native(wav)) as source,
+        writing(flac, source.samplerate, source.channels, source.frames) as target,
+    ):
+        for block in source.blocks(1 << 18):
+            target.write(np.multiply(block, gain))
+
+
+def _native(path: Path) -> Path | bytes:
+    return path if os.name == "nt" else os.fsencode(path)

@@ -1,0 +1,76 @@
+"""What a separation returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ssdb import Framing
+from ssdb.devices import to_device
+
+from .channels import Channels
+from .filters import Filters
+from .windows import Stretch
+
+
+@dataclass(frozen=True)
+class Trace:
+    """How the method saw the recording, frame by frame, in its last iteration."""
+
+    seconds: np.ndarray
+    """The centre of each frame."""
+    variances: np.ndarray
+    """v, (sources, frames, bins), in no particular unit. `iva` has one bin."""
+    matches: np.ndarray | None
+    """The best entry, (sources, frames, bands). For `paper`, a database id in one band, negative
+    for an entry that a variant added. For `search`, a row of the centroids: the built-in ones,
+    then the database's."""
+    objective: np.ndarray
+    """Eq. 3 in each iteration, summed over the stretches."""
+
+    @classmethod
+    def of(cls, stretches: Sequence[Stretch]) -> "Trace":
+        solutions = [each.solution for each in stretches]
+
+        def joined(field: str) -> np.ndarray:
+            return np.concatenate([to_device(getattr(s, field), "cpu") for s in solutions], axis=1)
+
+        return cls(
+            np.concatenate([each.seconds for each in stretches]),
+            joined("variances"),
+            None if solutions[0].matches is None else joined("matches"),
+            np.sum([to_device(each.objective, "cpu") for each in solutions], axis=0),
+        )
+
+
+@dataclass(frozen=True)
+class Result:
+    sources: np.ndarray
+    """float32 (samples, sources), as the reference microphone hears them, with no delay."""
+    rate: int
+    names: tuple[str, ...]
+    """For each source, the label of its voice, or else "source1", "source2" and so on."""
+    confidences: tuple[float | None, ...]
+    """0 to 1 for a source that was recognised, and otherwise None."""
+    channels: tuple[int, ...]
+    """The channels that were used, in rising order."""
+    images: np.ndarray | None
+    """If asked for, (samples, sources, channels): each source at each of `channels`."""
+    filters: Filters
+    trace: Trace
+
+    @property
+    def objective(self) -> np.ndarray:
+        return self.trace.objective
+
+    @property
+    def matches(self) -> np.ndarray | None:
+        return self.trace.matches
+
+
+def filters_of(stretches: Sequence[Stretch], framing: Framing, channels: Channels) -> Filters:
+    """The filters for the recording as it was given, rather than for its normalised channels."""
+    own = np.stack([to_device(each.solution.filters[0], "cpu") for each in stretches])
+    matrices = np.zeros((*own.shape[:2], len(channels.offsets), framing.bins), np.complex64)
+    matrices[:, :, channels.used] = own * (channels.levels[0] / channels.levels)[:, None]
+    return Filters(framing, matrices, (0, *(each.solution.start for each in stretches[1:])))

@@ -1,0 +1,1 @@
+"""The default method: Algorithm 1 on centroids, band by band, up a ladder of frame lengths."""

@@ -1,0 +1,120 @@
+"""Where the talkers are, as delays and level differences: no array geometry is needed."""
+
+import numpy as np
+
+from ssdb import Framing
+from ssdb.devices import Array, device_of, namespace
+from ssdb.framing import fft, power
+
+from .. import kernels
+from ..loop import Fit
+from ..mixture import Mixture
+from ..permutation import best_order, reordered
+
+LONGEST_DELAY = 0.008
+"""Seconds: microphones up to 2.7 m apart."""
+TOP = 8000
+"""Hz. Speech has little above this to locate it by."""
+_OVERSAMPLING = 4
+_LOUDNESS = 0.3
+"""A bin's vote grows with this power of its relative loudness."""
+_LOADING = 1e-3
+
+
+def beamformers(mixture: Mixture) -> Array:
+    """Rows that each pass one source's direct sound and cancel the others'."""
+    xp = namespace(mixture.spectra)
+    delays, gains = _directions(mixture)
+    steering = (gains[..., None] * _delayed(delays, mixture.framing)).transpose(0, 3, 1, 2)
+    adjoint = steering.conj().swapaxes(-1, -2)
+    gram = adjoint @ steering + _LOADING * xp.eye(mixture.sources, dtype=np.float32)
+    rows = xp.linalg.inv(gram) @ adjoint * steering[:, :, 0, :, None]
+    return xp.ascontiguousarray(rows.transpose(0, 2, 3, 1))
+
+
+def realigned(mixture: Mixture, fit: Fit) -> Array:
+    """The sources' rows, each bin's put in the order that fits their overall delays best.
+
+    Among three or more talkers, some bins separate well but in the wrong order. Most are
+    right, so the delays read from all of them are better than those of the first guess.
+    """
+    xp, framing, count = namespace(fit.demixing), mixture.framing, mixture.sources
+    mixing = kernels.invert(fit.demixing)[0][:, :, :count]
+    mixing /= xp.sqrt(power(mixing).sum(axis=1, keepdims=True)) + 1e-20
+    level = fit.variances.mean(axis=2)
+    cross = mixing * mixing[:, :1].conj()
+    cross *= xp.sqrt(level / level.sum(axis=1, keepdims=True))[:, None] / (abs(cross) + 1e-12)
+    correlations, lags = _correlations(cross[..., : _useful_bins(framing)], framing)
+    peaks = abs(correlations).argmax(axis=-1)
+    signs = xp.sign(xp.take_along_axis(correlations, peaks[..., None], -1))
+    steering = signs * _delayed(lags[peaks], framing)
+    steering *= xp.sqrt(power(mixing).mean(axis=-1, keepdims=True))
+    alike = power((steering.conj()[:, :, :, None] * mixing[:, :, None]).sum(axis=1))
+    return reordered(fit.demixing[:, :count], best_order(-xp.log(1.001 - alike)))
+
+
+def _useful_bins(framing: Framing) -> int:
+    return min(framing.bins - 1, round(TOP * framing.frame / framing.rate))
+
+
+def _delayed(delays: Array, framing: Framing) -> Array:
+    """The frequency responses of delays in samples, on a new last axis."""
+    xp = namespace(delays)
+    phase = delays[..., None] * xp.arange(framing.bins, dtype=np.float32)
+    phase *= -2 * np.pi / framing.frame
+    return xp.cos(phase) + 1j * xp.sin(phase)
+
+
+def _correlations(cross: Array, framing: Framing) -> tuple[Array, Array]:
+    """Cross-spectra as finely sampled correlations, and the lags in samples."""
+    xp, size = namespace(cross), 2 * _OVERSAMPLING * 2 ** round(np.log2(cross.shape[-1]))
+    reach = round(LONGEST_DELAY * framing.rate * size / framing.frame)
+    circular = fft(device_of(cross)).irfft(cross, size)
+    correlations = xp.concatenate([circular[..., -reach:], circular[..., : reach + 1]], axis=-1)
+    lags = xp.arange(-reach, reach + 1, dtype=np.float32) * (framing.frame / size)
+    return correlations * (size / 2), lags
+
+
+def _directions(mixture: Mixture) -> tuple[Array, Array]:
+    """Delays in samples and gains, each (batch, mics, sources).
+
+    Every frame proposes the delays at the peaks of its cross-correlations with the first
+    microphone, and its own level differences. The proposals that together explain most frames win.
+    """
+    xp, framing = namespace(mixture.spectra), mixture.framing
+    spectra = mixture.spectra[..., : _useful_bins(framing)]
+    each = power(spectra)
+    energy = each.sum(axis=1, keepdims=True)
+    energy += 1e-6 * energy.mean(axis=(2, 3), keepdims=True) + 1e-20
+    votes = (energy / energy.mean(axis=2, keepdims=True)) ** _LOUDNESS / energy
+    levels = (each * votes).sum(axis=-1) + 1e-20
+
+    correlations, lags = _correlations(spectra[:, 1:] * (spectra[:, :1].conj() * votes), framing)
+    peaks = abs(correlations).argmax(axis=-1)
+    signs = xp.sign(xp.take_along_axis(correlations, peaks[..., None], -1))[..., 0]
+    gains = xp.sqrt(levels / levels.sum(axis=1, keepdims=True))
+    gains[:, 1:] *= signs
+
+    # fits[b, t, c]: how well the proposal of frame c explains frame t.
+    at_peaks = xp.take_along_axis(correlations, peaks[:, :, None], -1)
+    fits = (2 * (gains[:, :1] * gains[:, 1:])[:, :, None] * at_peaks).sum(axis=1)
+    contrasts = levels - levels.mean(axis=1, keepdims=True)
+    fits += (contrasts[..., None] * gains[:, :, None] ** 2).sum(axis=1)
+    chosen = _cover(xp.maximum(fits, 0), mixture.sources)[:, None]
+
+    delays = xp.zeros_like(gains)
+    delays[:, 1:] = lags[peaks]
+    return xp.take_along_axis(delays, chosen, 2), xp.take_along_axis(gains, chosen, 2)
+
+
+def _cover(fits: Array, count: int) -> Array:
+    """The columns, (batch, count), whose row-wise maximum has the largest sum: k-medoids."""
+    xp = namespace(fits)
+    chosen = xp.zeros((len(fits), count), np.int64)
+    explained = xp.zeros((*fits.shape[:2], count), np.float32)
+    for n in list(range(count)) * 3:
+        explained[..., n] = 0
+        others = explained.max(axis=-1, keepdims=True)
+        chosen[:, n] = xp.maximum(fits, others).sum(axis=1).argmax(axis=-1)
+        explained[..., n] = xp.take_along_axis(fits, chosen[:, n, None, None], 2)[..., 0]
+    return chosen

@@ -1,0 +1,66 @@
+"""The variance model of the default method."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ssdb.devices import Array, namespace
+
+from ..loop import VarianceModel
+from .bands import Band
+
+COLOURING = 0.8
+"""How much of the lasting misfit in a bin is put down to the room and the microphone."""
+REVERBERATION = 0.1
+"""The share of a frame's variance that is still heard in the next."""
+BACKGROUND_FLOOR = 0.1
+"""The background's steady part, against a part that follows the sources and averages 1."""
+
+
+class Matched(VarianceModel):
+    """Centroids matched band by band, as heard through a room and over noise."""
+
+    calibrated = True
+
+    def __init__(self, bands: Sequence[Band], background: int, noise: Array | float = 0.0) -> None:
+        self._bands, self._background, self._noise = bands, background, noise
+        self._colouring: Array | None = None
+
+    def variances(self, power: Array) -> Array:
+        xp, sources = namespace(power), power.shape[1]
+        variances = self._matched(power if self._colouring is None else power / self._colouring)
+        misfit = (power / variances).mean(axis=2, keepdims=True)
+        if self._colouring is not None:
+            variances *= self._colouring
+        self._colouring = misfit**COLOURING
+        variances[:, :, 1:] += REVERBERATION * variances[:, :, :-1]
+        variances += self._noise
+        if not self._background:
+            return variances
+        # What the sources' filters leave over is mostly their reverberation.
+        together = variances[:, :sources].sum(axis=1, keepdims=True)
+        together = together / together.mean(axis=2, keepdims=True) + BACKGROUND_FLOOR
+        return xp.concatenate([variances] + [together] * self._background, axis=1)
+
+    def _matched(self, power: Array) -> Array:
+        xp = namespace(power)
+        variances, best = xp.empty_like(power), []
+        rows, out = power.reshape(-1, power.shape[-1]), variances.reshape(-1, power.shape[-1])
+        for band in self._bands:
+            out[:, band.bins], ids = band.match(xp.ascontiguousarray(rows[:, band.bins]))
+            best.append(ids[:, 0])
+        self.matches = xp.stack(best, axis=-1).reshape(*power.shape[:-1], -1)
+        top = self._bands[-1].bins
+        if top.stop < power.shape[-1]:
+            variances[..., top.stop :] = _beyond(power, top.stop)
+        return variances
+
+
+def _beyond(power: Array, first: int) -> Array:
+    """Variances above the centroids' range: activity shared with the octave below, as in IVA."""
+    upper = power[..., first // 2 :]
+    level = upper.mean(axis=(1, 2), keepdims=True)
+    weights = level / (level + 1e-4 * level.mean(axis=-1, keepdims=True))  # Skip empty bins.
+    activity = (upper * (weights / level)).sum(axis=-1, keepdims=True)
+    activity /= weights.sum(axis=-1, keepdims=True)
+    return (level[..., first - first // 2 :] * activity).astype(np.float32, copy=False)

@@ -1,0 +1,89 @@
+"""Finding the moments at which somebody has moved.
+
+With the variances fixed, objective (3) for any stretch of time needs only sums of weighted
+covariances. So every stretch can be asked what filters of its own would gain, and dynamic
+programming picks the cuts that pay for themselves.
+"""
+
+from math import comb
+
+import numpy as np
+
+from ssdb.devices import Array, device_of, namespace, to_device
+
+from .. import kernels
+from ..loop import Fit, Update
+from ..mixture import Mixture
+
+PENALTY = 10.0
+"""What a cut must gain, per bin and pair of sources. Where nobody moves, the best gains 4 to 6."""
+SHORTEST = 1.0
+"""Seconds between cuts."""
+
+_CELLS = 48
+_BINS = 96
+_BAND = 60, 6000
+
+
+def cuts(mixture: Mixture, fit: Fit) -> list[list[int]]:
+    """For each mixture of the batch, the samples at which to change filters."""
+    framing, frames = mixture.framing, mixture.frames
+    shortest = round(SHORTEST * framing.rate / framing.hop)
+    if frames < 3 * shortest:
+        return [[] for _ in fit.demixing]
+    low, high = (min(hertz * framing.frame // framing.rate, framing.bins - 1) for hertz in _BAND)
+    bins = slice(low, high, max(1, (high - low) // _BINS))
+    parts = mixture.spectra[..., bins], fit.demixing[:, : mixture.sources, :, bins]
+    outputs = kernels.demix(*map(namespace(fit.demixing).ascontiguousarray, parts))
+    penalty, found = PENALTY * comb(mixture.sources, 2), []
+    for own, variances in zip(outputs, fit.variances[..., bins], strict=True):
+        sums = _running_covariances(own, variances)
+        edges = _best_edges(sums, shortest, penalty)
+        found.append([edge * framing.hop + framing.hop // 2 - framing.frame // 2 for edge in edges])
+    return found
+
+
+def _running_covariances(outputs: Array, variances: Array) -> Array:
+    """Sums over the frames before each frame, (frames + 1, models, sources, sources, bins)."""
+    xp, scaled = namespace(outputs), outputs.swapaxes(0, 1)
+    products = scaled[:, :, None] * scaled[:, None].conj()
+    terms = products[:, None] * (1 / variances.swapaxes(0, 1))[:, :, None, None]
+    return xp.concatenate([xp.zeros_like(terms[:1]), terms]).cumsum(axis=0, dtype=np.complex128)
+
+
+def _gains(sums: Array, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """How far the objective of each stretch falls, per bin, if it mixes the outputs anew."""
+    xp, device, (_, count, _, _, bins) = namespace(sums), device_of(sums), sums.shape
+    # A little of the whole keeps the matrices of a silent stretch invertible.
+    own = sums[to_device(stops, device)] - sums[to_device(starts, device)] + sums[-1] * 1e-3
+    covariances = own.astype(np.complex64)
+    identity = xp.tile(xp.eye(count, dtype=np.complex64)[:, :, None], (len(own), 1, 1, bins))
+    best = 2 * kernels.invert(Update(pairwise=True)(covariances, identity, count))[1]
+    rescaled = sum(xp.log(covariances[:, n, n, n].real + 1e-30) for n in range(count))
+    return np.nan_to_num(to_device((best + rescaled).mean(axis=1), "cpu")) * (stops - starts)
+
+
+def _best_edges(sums: Array, shortest: int, penalty: float) -> list[int]:
+    """The cuts, in frames: chosen on a coarse grid, and then each moved to its best frame."""
+    frames = len(sums) - 1
+    cells = min(_CELLS, 2 * frames // shortest)
+    grid = np.arange(cells + 1) * frames // cells
+    table = np.full((cells + 1, cells + 1), -np.inf)
+    for stop in range(1, cells + 1, 8):  # In parts, to bound the memory.
+        lengths = grid[None, stop : stop + 8] - grid[:, None]
+        starts, stops = np.nonzero(lengths >= shortest)
+        table[starts, stops + stop] = _gains(sums, grid[starts], grid[stops + stop])
+    best, before = np.zeros(cells + 1), np.zeros(cells + 1, int)
+    for stop in range(1, cells + 1):
+        options = best[:stop] + table[:stop, stop] - penalty
+        before[stop], best[stop] = options.argmax(), options.max()
+    path = [cells]
+    while path[-1]:
+        path.append(before[path[-1]])
+    edges, step = [int(grid[cell]) for cell in reversed(path)], frames // cells
+    for i in range(1, len(edges) - 1):
+        low = max(edges[i] - step, edges[i - 1] + shortest)
+        near = np.arange(low, min(edges[i] + step, edges[i + 1] - shortest) + 1)
+        left, right = np.full_like(near, edges[i - 1]), np.full_like(near, edges[i + 1])
+        edges[i] = int(near[(_gains(sums, left, near) + _gains(sums, near, right)).argmax()])
+    return edges[1:-1]

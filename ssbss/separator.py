@@ -1,0 +1,173 @@
+"""The public way in: arrays and settings in, results out."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import ssdb
+from ssdb import Database, Framing, InputError
+from ssdb.devices import choose_device
+from ssdb.threads import spread
+
+from .assembly import assemble
+from .channels import Channels, Survey, as_samples, candidates, usable
+from .method import Method
+from .naming import Listener, Voices
+from .result import Result, Trace, filters_of
+from .settings import Settings, checked_rate
+from .windows import Piece, Pipeline
+
+_BLOCK = 1 << 18
+_BATCH_SAMPLES = 1 << 25
+"""Of all channels of the mixtures that a GPU solves together."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One recording, checked and ready to run."""
+
+    pipeline: Pipeline
+    channels: Channels
+    samples: int
+    blocks: Callable[[], Iterable[np.ndarray]]
+
+    def normalised(self) -> Iterator[np.ndarray]:
+        return map(self.channels.normalised, self.blocks())
+
+    def pieces(self) -> Iterator[Piece]:
+        """The output in order, each piece at the input's level."""
+        return map(self.restored, self.pipeline.run(self.normalised(), self.samples))
+
+    def restored(self, piece: Piece) -> Piece:
+        levels = self.channels.levels[list(self.pipeline.wanted), None, None].astype(np.float32)
+        return replace(piece, outputs=piece.outputs * levels)
+
+    def images(self, outputs: np.ndarray) -> np.ndarray:
+        """Outputs as (samples, sources, wanted channels), the channels in rising order."""
+        return outputs[np.argsort(self.channels.used[: len(outputs)])].T
+
+
+class Separator:
+    """Settings with their database and searches prepared, for any number of recordings.
+
+    It takes the keywords of `Settings`, and can be shared between threads.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        self.settings = settings = Settings(**options)
+        self.device = choose_device(settings.device)
+        given = settings.database
+        self.database = ssdb.open(given) if isinstance(given, str | os.PathLike) else given
+        self._voices = Voices(self.database) if isinstance(self.database, Database) else None
+        if settings.target is not None:
+            if not isinstance(self.database, Database):
+                raise InputError("a target needs a database made with ssdb build")
+            self.database.select(settings.target)
+        self._methods: dict[int, Method] = {}
+
+    def separate(self, audio: ArrayLike, rate: int) -> Result:
+        """Separate (samples, microphones)."""
+        job = self._array_job(audio, rate)
+        return self._result(job, list(job.pieces()))
+
+    def separate_many(self, recordings: Iterable[ArrayLike], rate: int) -> list[Result]:
+        """Spread over the cores, or on a GPU with equally shaped ones in one batch."""
+        jobs = [self._array_job(audio, rate) for audio in recordings]
+        if self.device == "cpu":
+            return spread(lambda job: self._result(job, list(job.pieces())), jobs)
+        return [self._result(*pair) for pair in zip(jobs, in_batches(jobs), strict=True)]
+
+    def method(self, rate: int) -> Method:
+        """The method, prepared for that sample rate."""
+        if (rate := checked_rate(rate)) not in self._methods:
+            self._methods[rate] = assemble(self.settings, self.database, rate, self.device)
+        return self._methods[rate]
+
+    def pipeline(self, rate: int, mics: int) -> Pipeline:
+        settings, method = self.settings, self.method(rate)
+        masks = settings.method == "search" and not settings.linear
+        mask = Framing.lasting(128, method.framing.rate) if masks else None
+        wanted = range(mics if settings.images else 1)
+        return Pipeline(method, settings.sources, wanted, self.device, mask)
+
+    def job(self, blocks: Callable[[], Iterable[np.ndarray]], channels: int, rate: int) -> Job:
+        """Check a recording; each call of `blocks` reads it again as (samples, channels)."""
+        settings, rate = self.settings, checked_rate(rate)
+        offered = candidates(channels, settings.sources, settings.channels, settings.reference)
+        survey, frame = Survey(blocks(), channels), self.method(rate).framing.frame
+        if settings.method == "search":
+            frame = Framing.lasting(128, rate).frame
+        if not survey.samples:
+            raise InputError("the audio has no samples: there is nothing to separate")
+        if survey.samples < frame or 0 < survey.sounding < frame:
+            raise InputError(
+                f"the sound is shorter than one frame ({survey.sounding} of {frame} samples): "
+                "give a longer recording"
+            )
+        used = usable(survey, offered, settings.sources, settings.reference)
+        return Job(self.pipeline(rate, len(used.used)), used, survey.samples, blocks)
+
+    def listener(self, rate: int) -> Listener:
+        """Something to name the outputs of one recording."""
+        return Listener(self._voices, self.settings.sources, rate, self.settings.target)
+
+    def _array_job(self, audio: ArrayLike, rate: int) -> Job:
+        samples = as_samples(audio)
+        starts = range(0, len(samples), _BLOCK)
+        return self.job(
+            lambda: (samples[at : at + _BLOCK] for at in starts), samples.shape[1], rate
+        )
+
+    def _result(self, job: Job, pieces: Sequence[Piece]) -> Result:
+        framing = job.pipeline.method.framing
+        listener = self.listener(framing.rate)
+        for piece in pieces:
+            listener.hear(piece.outputs[0])
+        named = listener.names()
+        kept = [each.source for each in named]
+        stretches = [each for piece in pieces for each in piece.stretches]
+        if self.settings.target is not None:
+            stretches = [
+                replace(each, solution=each.solution.reordered(kept)) for each in stretches
+            ]
+        outputs = np.concatenate([piece.outputs[:, kept] for piece in pieces], axis=-1)
+        return Result(
+            sources=np.ascontiguousarray(outputs[0].T),
+            rate=framing.rate,
+            names=tuple(each.name for each in named),
+            confidences=tuple(each.confidence for each in named),
+            channels=tuple(sorted(job.channels.used)),
+            images=job.images(outputs) if self.settings.images else None,
+            filters=filters_of(stretches, framing, job.channels),
+            trace=Trace.of(stretches),
+        )
+
+
+def in_batches(jobs: Sequence[Job]) -> list[list[Piece]]:
+    """Each job's pieces, with short recordings of the same shape solved together."""
+    pieces: dict[int, list[Piece]] = {}
+    groups = defaultdict(list)
+    for index, job in enumerate(jobs):
+        if job.pipeline.is_one_window(job.samples):
+            signal = np.concatenate(list(job.normalised()), axis=1)
+            if job.pipeline.sounding(signal).all():
+                groups[job.pipeline.method.framing.rate, signal.shape].append((index, signal))
+                continue
+        pieces[index] = list(job.pieces())
+    for (_, shape), members in groups.items():
+        size = max(1, _BATCH_SAMPLES // (shape[0] * shape[1]))
+        for first in range(0, len(members), size):
+            indices, signals = zip(*members[first : first + size], strict=True)
+            solved = jobs[indices[0]].pipeline.run_together(signals)
+            pieces |= {i: [jobs[i].restored(each)] for i, each in zip(indices, solved, strict=True)}
+    return [pieces[index] for index in range(len(jobs))]
+
+
+def separate(audio: ArrayLike, rate: int, **options: Any) -> Result:
+    """Separate the talkers in (samples, microphones). `Settings` lists the options."""
+    return Separator(**options).separate(audio, rate)

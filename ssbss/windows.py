@@ -1,0 +1,163 @@
+"""Separating a recording of any length, one window at a time, in flat memory."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ssdb import Framing
+from ssdb.devices import Array, Device, to_device
+
+from .filters import filtered
+from .mask import masked
+from .method import Method, Solution
+from .tape import Tape
+from .tracking import Tracker
+
+WINDOW = 20
+"""Seconds solved together. The last window takes up to half as much again."""
+
+_SILENCE = 1e-9
+"""The power of digital silence, at the most, where the recording's is 1."""
+_CELL = 0.032
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A solution, placed in the recording."""
+
+    solution: Solution
+    seconds: np.ndarray
+    """The centre of each frame of its variances."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The next part of the output, and the stretches solved since the last."""
+
+    outputs: np.ndarray
+    """(wanted microphones, sources, samples), at unit level."""
+    stretches: list[Stretch]
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """From normalised (mics, samples) blocks to outputs."""
+
+    method: Method
+    sources: int
+    wanted: Sequence[int]
+    device: Device
+    mask: Framing | None
+
+    def run(self, blocks: Iterable[np.ndarray], samples: int) -> Iterator[Piece]:
+        framing, tape, blocks = self.method.framing, Tape(), iter(blocks)
+        window, tracker = WINDOW * framing.rate, Tracker(framing.rate)
+        current: list[Solution] = []
+        solved = written = 0
+        while solved < samples:
+            stop = samples if self.is_one_window(samples - solved) else solved + window
+            while tape.stop < stop:
+                tape.append(next(blocks))
+            found = self._solve(tape.take(solved, stop), solved)
+            # A short last stretch has more to learn from the next window.
+            if stop < samples and found and found[-1].solution.start > solved + window // 2:
+                stop = found.pop().solution.start
+            if len(found) > 1 or stop - solved < samples:
+                found = [self._tracked(each, tape, tracker) for each in found]
+            current += [each.solution for each in found]
+            solved = stop
+            ready = stop if stop == samples else stop - self._margin
+            yield Piece(self.render(tape, written, ready, current), found)
+            written = ready
+            tape.forget(self._context(written))
+            while len(current) > 1 and current[1].start < tape.start:
+                del current[0]
+
+    def run_together(self, signals: Sequence[np.ndarray]) -> list[Piece]:
+        """Equally shaped signals, each one window with no digital silence, as one batch."""
+        batch, pieces = to_device(np.stack(signals), self.device), []
+        for signal, solutions in zip(signals, self.method.solve(batch, self.wanted), strict=True):
+            tape, tracker = Tape(), Tracker(self.method.framing.rate)
+            tape.append(signal)
+            found = self._placed(solutions, np.array([0]), signal.shape[1], 0, tape.stop)
+            if len(found) > 1:
+                found = [self._tracked(each, tape, tracker) for each in found]
+            outputs = self.render(tape, 0, tape.stop, [each.solution for each in found])
+            pieces.append(Piece(outputs, found))
+        return pieces
+
+    def is_one_window(self, samples: int) -> bool:
+        return samples <= 1.5 * WINDOW * self.method.framing.rate
+
+    def sounding(self, signal: np.ndarray) -> np.ndarray:
+        """For each short cell of the signal, whether it is more than digital silence."""
+        whole = signal.shape[1] // self._cell * self._cell
+        cells = signal[:, :whole].reshape(len(signal), -1, self._cell)
+        loud = (np.ptp(cells, axis=-1) ** 2 > _SILENCE).any(axis=0)
+        return np.append(loud, True) if whole < signal.shape[1] else loud
+
+    @property
+    def _cell(self) -> int:
+        return round(_CELL * self.method.framing.rate)
+
+    @property
+    def _margin(self) -> int:
+        """How far an output sample depends on the input to each side."""
+        return self.method.framing.frame + (self.mask.frame if self.mask else 0)
+
+    def _context(self, start: int) -> int:
+        """Where to start reading for output from `start`, with frames on the usual grid."""
+        hop = self.method.framing.hop
+        return max(0, (start - self._margin) // hop * hop)
+
+    def _solve(self, signal: np.ndarray, start: int) -> list[Stretch]:
+        """Digital silence is cut out first: its frames would count as much as any others."""
+        loud, cell, stop = self.sounding(signal), self._cell, start + signal.shape[1]
+        if not loud.all():
+            signal = signal[:, loud.repeat(cell)[: signal.shape[1]]]
+        if signal.shape[1] <= cell:
+            return []
+        (solutions,) = self.method.solve(to_device(signal[None], self.device), self.wanted)
+        return self._placed(solutions, np.flatnonzero(loud) * cell, cell, start, stop)
+
+    def _placed(
+        self, solutions: list[Solution], cells: np.ndarray, cell: int, start: int, stop: int
+    ) -> list[Stretch]:
+        """Solutions of the cells at those offsets from `start`, made to cover start to stop."""
+        framing, found = self.method.framing, []
+
+        def position(offset: Array) -> Array:
+            index = np.clip(offset // cell, 0, len(cells) - 1).astype(int)
+            return start + cells[index] + offset - index * cell
+
+        edges = [start, *(int(position(np.int64(each.start))) for each in solutions[1:]), stop]
+        for each, first, last in zip(solutions, edges, edges[1:], strict=False):
+            centres = framing.centre(np.arange(each.variances.shape[1])) * framing.rate
+            seconds = position(each.start + centres) / framing.rate
+            found.append(Stretch(replace(each, start=first, stop=last), seconds))
+        return found
+
+    def _tracked(self, stretch: Stretch, tape: Tape, tracker: Tracker) -> Stretch:
+        solution = stretch.solution
+        signal = tape.take(solution.start, solution.stop)
+        on_device = to_device(signal, self.device)
+        outputs = filtered(on_device, self.method.framing, [0], [solution.filters[0]])
+        order = tracker.order(signal, to_device(outputs, "cpu"))
+        return replace(stretch, solution=solution.reordered(order))
+
+    def render(self, tape: Tape, start: int, stop: int, solutions: list[Solution]) -> np.ndarray:
+        """The outputs between two positions."""
+        if not solutions:
+            return np.zeros((len(self.wanted), self.sources, stop - start), np.float32)
+        first = self._context(start)
+        signal, starts = tape.take(first, stop + self._margin), [s.start - first for s in solutions]
+        rows = [each.filters.reshape(-1, *each.filters.shape[2:]) for each in solutions]
+        outputs = filtered(to_device(signal, self.device), self.method.framing, starts, rows)
+        outputs = outputs.reshape(len(self.wanted), self.sources, -1)
+        if not self.mask:
+            return to_device(outputs[..., start - first : stop - first], "cpu")
+        outputs = to_device(masked(outputs, self.mask, starts, [s.noise for s in solutions]), "cpu")
+        if not (loud := self.sounding(signal)).all():
+            outputs *= loud.repeat(self._cell)[: signal.shape[1]]
+        return outputs[..., start - first : stop - first]
