@@ -20,7 +20,7 @@ from .stored import DEPTH, Map
 _WHOLE_BYTES = 256 << 20
 """A table up to this size is cached whole."""
 
-_CACHE_BYTES = 96 << 20
+_CACHE_BYTES = 64 << 20
 _WORKING_BYTES = 64 << 20
 _WORK_AT_ONCE = 8192
 """Keeps the candidates and finalists that one thread holds to a few MB."""
@@ -30,7 +30,7 @@ _ROWS_AT_ONCE = 128
 
 def _cached_rows(entries: int, bins: int, memory: int | None) -> int:
     row = 4 * bins
-    wanted = entries if entries * row <= _WHOLE_BYTES else max(_CACHE_BYTES // row, entries // 50)
+    wanted = entries if entries * row <= _WHOLE_BYTES else max(_CACHE_BYTES // row, entries // 64)
     if memory is None:
         return wanted
     least = entries * (bins + 2 * width(bins) + 64) + _WORKING_BYTES
