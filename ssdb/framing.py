@@ -99,8 +99,8 @@ def power(spectra: Array) -> Array:
 
 
 def fft(device: Device) -> ModuleType:
-    """The module of FFT functions for a device."""
-    return import_module("cupy.fft" if device == "cuda" else "scipy.fft")
+    """The module with `rfft` and `irfft` for a device."""
+    return import_module("ssdb.cuda.fft" if device == "cuda" else "scipy.fft")
 
 
 @cache

@@ -12,8 +12,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..devices import Array, namespace
+from ..devices import Array, device_of, namespace
 from ..errors import InputError
+from . import cuda
 from .protocol import Hits
 
 FLOOR = 1e-12
@@ -24,7 +25,10 @@ SILENCE = 1e-37
 
 
 def checked_power(power: Array, noun: str, bins: int | None = None) -> Array:
-    """Rows of power as contiguous float32, or an error that points at the first bad value."""
+    """Rows of power as contiguous float32, or an error that points at the first bad value.
+
+    Values on the GPU are not looked at, since the host would have to wait: see `Queries`.
+    """
     xp = namespace(power)
     power = xp.asarray(power)
     if power.ndim != 2 or not power.shape[1] or bins not in (None, power.shape[1]):
@@ -35,7 +39,7 @@ def checked_power(power: Array, noun: str, bins: int | None = None) -> Array:
         raise InputError(f"each {noun} must be a real power spectrum, abs(x)**2: got {power.dtype}")
     with np.errstate(over="ignore"):
         rows = xp.ascontiguousarray(power, np.float32)
-    if rows.size and not (rows.min() >= 0 and rows.max() < np.inf):
+    if xp is np and rows.size and not (rows.min() >= 0 and rows.max() < np.inf):
         row, column = xp.argwhere(~((rows >= 0) & (rows < np.inf)))[0].tolist()
         raise InputError(
             f"{noun} {row}, bin {column} is {power[row, column]}: "
@@ -59,20 +63,30 @@ def weights_and_levels(power: Array) -> tuple[Array, Array]:
 
 
 class Queries:
-    """Query spectra made ready for inner products with weights."""
+    """Query spectra made ready for inner products with weights.
+
+    On the GPU each step is one kernel, and a query with a negative or non-finite value gets
+    valid ids whose divergences and gains are NaN.
+    """
+
+    rows: Array
+    """The floored queries, each scaled to a peak of 1 so that no product overflows."""
 
     def __init__(self, power: Array) -> None:
-        xp = namespace(power)
-        self.peaks = xp.maximum(power.max(axis=1, keepdims=True), SILENCE)
-        self.rows = xp.maximum(power / self.peaks, xp.maximum(SILENCE / self.peaks, FLOOR))
-        """The floored queries, each scaled to a peak of 1 so that no product overflows."""
+        if device_of(power) == "cuda":
+            self.rows, self.peaks, self._logs = cuda.normalised(power, FLOOR, SILENCE)
+            return
+        self.peaks = np.maximum(power.max(axis=1, keepdims=True), SILENCE)
+        self.rows = np.maximum(power / self.peaks, np.maximum(SILENCE / self.peaks, FLOOR))
 
     def hits(self, ids: Array, products: Array, levels: Array) -> Hits:
         """Hits from the products of `rows` with the weights of entries, and their levels."""
-        xp, bins = namespace(self.rows), self.rows.shape[1]
+        bins = self.rows.shape[1]
+        if device_of(self.rows) == "cuda":
+            return Hits(ids, *cuda.described(products, levels, self.peaks, self._logs, bins))
         means = products.astype(np.float64) / bins
-        divergences = bins * xp.log(means) - xp.log(self.rows).sum(axis=1, keepdims=True)
-        return Hits(ids, xp.maximum(divergences, 0), means * self.peaks / levels)
+        divergences = bins * np.log(means) - np.log(self.rows).sum(axis=1, keepdims=True)
+        return Hits(ids, np.maximum(divergences, 0), means * self.peaks / levels)
 
 
 def checked_k(k: int, entries: int) -> int:

@@ -37,7 +37,8 @@ def exact(table: Table, *, device: Device, memory: int | None = None) -> Strateg
 
 def _free_bytes(device: Device) -> int:
     if device == "cuda":
-        return import_module("cupy").cuda.runtime.memGetInfo()[0]
+        cupy = import_module("cupy")
+        return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
     return psutil.virtual_memory().available
 
 
@@ -49,9 +50,12 @@ class _Exact:
         self.device = device
 
     def search(self, power: Array, k: int = 1) -> Hits:
-        rows = to_device(checked_power(power, "query", self.bins), self.device)
+        given = to_device(power, "cpu") if self.device == "cpu" else power
+        rows = to_device(checked_power(given, "query", self.bins), self.device)
         hits = self.nearest(Queries(rows), checked_k(k, self.entries))
-        return Hits(*(to_device(each, device_of(power)) for each in vars(hits).values()))
+        if (home := device_of(power)) == self.device:
+            return hits
+        return Hits(*(to_device(each, home) for each in vars(hits).values()))
 
     def nearest(self, queries: Queries, k: int) -> Hits:
         raise NotImplementedError
@@ -87,7 +91,7 @@ class Resident(_Exact):
 
     def nearest(self, queries: Queries, k: int) -> Hits:
         rows, products = self._scanner.nearest(queries.rows, min(k, self.entries))
-        return queries.hits(self._ids[rows], products, self._levels[rows])
+        return queries.hits(self._ids.take(rows), products, self._levels.take(rows))
 
     def spectra(self, ids: Array) -> Array:
         wanted = to_device(ids, self.device)
