@@ -1,5 +1,7 @@
 """A database with a few more entries, for the paper's variants."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ssdb import Database, Hits, Strategy
@@ -14,7 +16,7 @@ _MOST_EXTRA = 1 << 32
 
 
 class Extended:
-    """Two strategies as one, for k = 1. The second's entries get negative ids."""
+    """Two strategies as one, for k = 1. The second's ids are rows, and become negative."""
 
     def __init__(self, main: Strategy, extra: Strategy) -> None:
         self._main, self._extra = main, extra
@@ -27,13 +29,16 @@ class Extended:
         return best_of([find(self._main, power, k), renumbered], k)
 
     def spectra(self, ids: Array) -> Array:
-        result, extra = (
-            namespace(ids).empty((*ids.shape, self.bins), np.float32),
-            ids <= self._first,
-        )
-        result[~extra] = spectra_of(self._main, ids[~extra])
-        result[extra] = spectra_of(self._extra, self._first - ids[extra])
-        return result
+        # Both are asked for as many rows as there are ids: sorting the ids out would need
+        # their number, for which the host would wait on a GPU.
+        xp, is_extra = namespace(ids), ids <= self._first
+        main = spectra_of(self._main, xp.where(is_extra, self._any_main_id, ids))
+        extra = spectra_of(self._extra, xp.maximum(self._first - ids, 0))
+        return xp.where(is_extra[..., None], extra, main)
+
+    @cached_property
+    def _any_main_id(self) -> int:
+        return int(find(self._main, np.ones((1, self.bins), np.float32), 1).ids[0, 0])
 
 
 def file_centroids(database: Database) -> np.ndarray:

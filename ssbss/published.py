@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import ssdb
 from ssdb import Framing, Strategy
-from ssdb.devices import Array, device_of, to_device
+from ssdb.devices import Array, device_of, namespace, to_device
 
 from .extended import Extended
 from .loop import Fit, Update, iterate
@@ -50,8 +50,13 @@ def ilrma_then_ssbss(
     projected = project_back(demixing, mixture.sources)
     rescaling = (mixture.power(projected) / mixture.power(demixing)).mean(axis=2, keepdims=True)
     bases = to_device((model.bases * rescaling)[..., : strategy.bins], "cpu")
-    extra = ssdb.searcher(bases.reshape(-1, bases.shape[-1]), device=device_of(demixing))
-    return iterate(mixture, projected, Nearest(Extended(strategy, extra)), update, iterations)
+    fits = []
+    for item, own in enumerate(bases):  # No mixture of a batch may search another's bases.
+        one, extra = slice(item, item + 1), ssdb.searcher(own[:, 0], device=device_of(demixing))
+        alone = replace(mixture, spectra=mixture.spectra[one], noise=mixture.noise[one])
+        nearest = Nearest(Extended(strategy, extra))
+        fits.append(vars(iterate(alone, projected[one], nearest, update, iterations)).values())
+    return Fit(*map(namespace(demixing).concatenate, zip(*fits, strict=True)))
 
 
 @dataclass(frozen=True)

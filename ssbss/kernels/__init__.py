@@ -37,6 +37,11 @@ def _size(count: int) -> tuple[int, ...]:
     return (0,) * count
 
 
+def _like(array: Array) -> Array:
+    """Unlike `empty_like`, contiguous whatever the array's own layout."""
+    return namespace(array).empty(array.shape, array.dtype)
+
+
 def demix(spectra: Array, demixing: Array) -> Array:
     """y = W x (eq. 1), for any number of rows of W."""
     xp, (batch, mics, frames, bins) = namespace(spectra), spectra.shape
@@ -79,7 +84,7 @@ def solve_head(covariances: Array, demixing: Array, steps: Array) -> Array:
     A step (n, n) applies eq. 10 and 11 to output n. A step (n, o), n < o, finds the best two
     outputs at once (IP2). Outputs past the last model share that model.
     """
-    result, mics = namespace(demixing).empty_like(demixing), demixing.shape[1]
+    result, mics = _like(demixing), demixing.shape[1]
     args = _size(mics), covariances, demixing, steps, result
     _run("solve_head", _tiles(demixing), 4 * demixing.size * len(steps), *args)
     return result
@@ -88,7 +93,7 @@ def solve_head(covariances: Array, demixing: Array, steps: Array) -> Array:
 def invert(demixing: Array) -> tuple[Array, Array]:
     """The mixing matrices W^-1, and log |det W| as (batch, bins)."""
     xp, (batch, mics, _, bins) = namespace(demixing), demixing.shape
-    mixing, volume = xp.empty_like(demixing), xp.empty((batch, bins), np.float32)
+    mixing, volume = _like(demixing), xp.empty((batch, bins), np.float32)
     _run("invert", _tiles(demixing), demixing.size * mics, _size(mics), demixing, mixing, volume)
     return mixing, volume
 
@@ -105,7 +110,7 @@ def update_low_rank(power: Array, activations: Array, bases: Array) -> Array:
 
     Activations are (batch, sources, frames, rank) and bases (batch, sources, rank, bins).
     """
-    variances, rank = namespace(power).empty_like(power), bases.shape[2]
+    variances, rank = _like(power), bases.shape[2]
     args = _size(rank), power, activations, bases
     _run("update_bases", _tiles(power), power.size * rank, *args)
     _run("update_activations", power.shape[2], power.size * rank, *args, variances)
@@ -114,6 +119,6 @@ def update_low_rank(power: Array, activations: Array, bases: Array) -> Array:
 
 def blend(roots: Array, rows: Array, power: Array) -> Array:
     """For each query of `power`, the product of its `rows` of `roots`, at the gain of eq. 22."""
-    result = namespace(power).empty_like(power)
+    result = _like(power)
     _run("blend", len(power), power.size * rows.shape[1] // 2, roots, rows, power, result)
     return result
