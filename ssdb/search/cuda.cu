@@ -58,7 +58,8 @@ KERNEL pack(In<float> rows, Index count, Index bins, Index strips, Index steps,
     return r < count && f < bins ? __float_as_uint(rows[r * bins + f]) >> 16 : 0u;
   };
   const auto two = [=](Index r, Index f) { return rounded(r, f) | rounded(r, f + 1) << 16; };
-  out[thread_index()] = {two(row, bin), two(row + 8, bin), two(row, bin + 8), two(row + 8, bin + 8)};
+  out[thread_index()] = {two(row, bin), two(row + 8, bin),
+                         two(row, bin + 8), two(row + 8, bin + 8)};
 }
 
 // Both versions of `multiply` add the products of two tiles' rows to `sums`. Lane 4 g + t keeps,
@@ -73,8 +74,10 @@ INLINE void mma(float* sums, Fragment a, unsigned b0, unsigned b1) {
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
 }
 
-INLINE void multiply(const Fragment* first, const Fragment* second, float* sums) {
-  const Fragment a = first[lane_index()], b = second[lane_index()];
+typedef Fragment Operand;
+INLINE Operand operand(const Fragment* tile) { return tile[lane_index()]; }
+
+INLINE void multiply(Operand a, Operand b, float* sums) {
   mma(sums, a, b.x, b.z);
   mma(sums + 4, a, b.y, b.w);
 }
@@ -86,7 +89,10 @@ INLINE float dot(unsigned a, unsigned b) {
          __uint_as_float(a & 0xffff0000u) * __uint_as_float(b & 0xffff0000u);
 }
 
-INLINE void multiply(const Fragment* first, const Fragment* second, float* sums) {
+typedef const Fragment* Operand;
+INLINE Operand operand(const Fragment* tile) { return tile; }
+
+INLINE void multiply(Operand first, Operand second, float* sums) {
   EACH(t, 4) EACH(j, 2) {
     const Fragment a = first[lane_index() / 4 * 4 + t];
     const Fragment b = second[(lane_index() % 4 * 2 + j) * 4 + t];
@@ -116,7 +122,10 @@ KERNEL bound(In<Fragment> queries, In<Fragment> table, Index height, Index width
       const Fragment* later = b + lane_index() / 8 % ACROSS * stride + AHEAD * WARP;
       asm volatile("prefetch.global.L2 [%0];" : : "l"(later + lane_index() % 8 * 4));
     }
-    EACH(i, DOWN) EACH(j, ACROSS) multiply(a + i * stride, b + j * stride, sums[i][j]);
+    Operand down[DOWN], across[ACROSS];  // All loads start before the first product waits.
+    EACH(i, DOWN) down[i] = operand(a + i * stride);
+    EACH(j, ACROSS) across[j] = operand(b + j * stride);
+    EACH(i, DOWN) EACH(j, ACROSS) multiply(down[i], across[j], sums[i][j]);
   }
   float* corner = bounds + (query + lane_index() / 4) * width + entry + lane_index() % 4 * 2;
   EACH(i, DOWN) EACH(j, ACROSS) EACH(part, 4) {
