@@ -23,6 +23,8 @@ FLOOR = 1e-12
 SILENCE = 1e-37
 """Nor as weaker than this, which makes a silent spectrum a flat one."""
 
+_LARGEST = float(np.finfo(np.float32).max)
+
 
 def checked_power(power: Array, noun: str, bins: int | None = None) -> Array:
     """Rows of power as contiguous float32, or an error that points at the first bad value.
@@ -58,7 +60,8 @@ def weights_and_levels(power: Array) -> tuple[Array, Array]:
     """Each spectrum's weights gm(s) / s, and its level gm(s)."""
     xp = namespace(power)
     power = floored(power)
-    levels = xp.exp(xp.log(power).mean(axis=-1, dtype=np.float64)).astype(np.float32)
+    means = xp.exp(xp.log(power).mean(axis=-1, dtype=np.float64))
+    levels = xp.minimum(means, _LARGEST).astype(np.float32)  # A logarithm may have rounded up.
     return levels[..., None] / power, levels
 
 

@@ -57,6 +57,12 @@ def test_extreme_ranges() -> None:
     assert exact(spectra[:40], spectra[40:], 3)
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_largest_float32_is_a_level_like_any_other(device: str) -> None:
+    entries, queries = np.full((2, 3), np.finfo(np.float32).max), speechlike(2, 3)
+    assert check(ssdb.searcher(entries, device=device).search(queries, 2), queries, entries, 2) == 1
+
+
 @pytest.mark.parametrize("k", [1, 5])
 def test_entries_that_bfloat16_cannot_tell_apart(k: int) -> None:
     steps = np.random.default_rng(0).permutation(1000)
