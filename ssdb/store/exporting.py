@@ -11,6 +11,7 @@ from .database import Database
 from .database import open as open_database
 from .manifest import Recording
 from .problems import DamageError
+from .reader import is_url
 from .text import safe_filename
 
 _WAV_SAMPLES = (1 << 30) - 1024
@@ -25,6 +26,8 @@ def export(
     The folder must be new or empty. From a damaged database, every intact recording is
     written before the `DamageError`. `watch` is told of each file.
     """
+    if is_url(folder):
+        raise InputError(f"{folder}: a URL is read-only: export to a local folder")
     db, folder = db if isinstance(db, Database) else open_database(db), Path(folder)
     if not db.keeps_frames:
         raise InputError(f"{db.location} keeps only centroids, so it has no audio to export")

@@ -5,6 +5,7 @@ metadata. Zarr would read a missing chunk as its fill value, and would run which
 codecs a stranger's metadata names, with no bound on their output.
 """
 
+import errno
 import os
 import zlib
 from collections.abc import Iterator, Mapping
@@ -97,6 +98,10 @@ class Reader:
         except FileNotFoundError:
             return None
         except OSError as error:
+            if self.remote and isinstance(error, PermissionError):
+                raise DatabaseError(
+                    f"{self.location}: access is denied: check the credentials ({error})"
+                ) from error
             raise DatabaseError(f"{self.location}: cannot read {key}: {error}") from error
 
 
@@ -148,7 +153,13 @@ def _download(url: str, length: int) -> bytes:
         from fsspec import url_to_fs
 
         files, path = url_to_fs(url)
-        return files.cat_file(path, start=0, end=length)
+        try:
+            return files.cat_file(path, start=0, end=length)
+        except OSError as error:
+            # S3 refuses any range of an empty object.
+            if error.errno == errno.EINVAL and not files.size(path):
+                return b""
+            raise
     except ImportError as error:
         raise UnavailableError(
             f"{url}: opening a URL needs an extra: run pip install '.[s3]' in the ssbss folder"
