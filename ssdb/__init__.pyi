@@ -2,6 +2,9 @@ from . import audio as audio
 from . import centroids as centroids
 from . import lanes as lanes
 from .centroids import Centroids as Centroids
+from .clusters import Shared as Shared
+from .clusters import cluster as cluster
+from .clusters import cluster_search as cluster_search
 from .compiled import kernel as kernel
 from .devices import Array as Array
 from .devices import Device as Device
@@ -17,6 +20,7 @@ from .search.comparing import compare as compare
 from .search.comparing import recalled as recalled
 from .search.cpu import ranked as ranked
 from .search.divergence import Queries as Queries
+from .search.divergence import best_of as best_of
 from .search.divergence import checked_k as checked_k
 from .search.divergence import checked_power as checked_power
 from .search.divergence import weights_and_levels as weights_and_levels
@@ -50,5 +54,6 @@ from .store.text import safe_filename as safe_filename
 from .store.verifying import Verified as Verified
 from .store.verifying import verify as verify
 from .threads import cores as cores
+from .threads import one_core as one_core
 from .threads import shares as shares
 from .threads import spread as spread

@@ -27,6 +27,7 @@ __all__ = [
     "progress",
     "safe_filename",
     "say",
+    "scheduler_option",
     "search_option",
 ]
 
@@ -113,5 +114,8 @@ device_option = click.option(
     default="auto",
     show_default=True,
     help="Where to compute; auto takes the GPU if there is one.",
+)
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Work on this cluster, such as tcp://host:8786."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")

@@ -9,7 +9,7 @@ import click
 
 import ssdb
 
-from .common import counted, device_option, json_option, print_json, progress, say
+from .common import counted, device_option, json_option, print_json, progress, say, scheduler_option
 from .querying import labels_option, searchable
 
 
@@ -34,6 +34,7 @@ from .querying import labels_option, searchable
     help="Draw recall against speed in this .png, .svg or .pdf file.",
 )
 @device_option
+@scheduler_option
 @json_option
 def compare(
     db: str,
@@ -44,6 +45,7 @@ def compare(
     frames: int,
     plot: Path | None,
     device: str,
+    scheduler: str | None,
     as_json: bool,
 ) -> None:
     """Measure every installed search against the exact one.
@@ -65,6 +67,7 @@ def compare(
             k=min(k, database.shape[0]),
             names=names,
             device=device,
+            scheduler=scheduler,
             watch=lambda name: bar.set_description_str(f"Measuring {name}"),
         )
     if as_json:

@@ -1,6 +1,7 @@
 """`ssdb build` and `ssdb add`."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ import click
 
 import ssdb
 
-from .common import counted, json_option, progress, say
+from .common import counted, json_option, progress, say, scheduler_option
 from .summary import report
 
 audio_argument = click.argument("audio", nargs=-1, required=True, type=click.Path(readable=False))
@@ -33,6 +34,7 @@ label_option = click.option(
 @click.option("--centroids", default=128, show_default=True, help="Most centroids per label.")
 @click.option("--centroids-only", is_flag=True, help="Keep no frames and no audio.")
 @click.option("--credit", default="", help="Who made the audio, and its licence.")
+@scheduler_option
 @json_option
 def build(
     db: str,
@@ -40,6 +42,7 @@ def build(
     rate: int,
     frame: int,
     centroids_only: bool,
+    scheduler: str | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -57,6 +60,7 @@ def build(
         partial(ssdb.build, framing=framing, frames=not centroids_only, **options),
         db,
         audio,
+        scheduler,
         as_json,
     )
 
@@ -65,8 +69,11 @@ def build(
 @click.argument("db", type=click.Path())
 @audio_argument
 @label_option
+@scheduler_option
 @json_option
-def add(db: str, audio: Sequence[str], label: str | None, as_json: bool) -> None:
+def add(
+    db: str, audio: Sequence[str], label: str | None, scheduler: str | None, as_json: bool
+) -> None:
     """Add audio files and folders to a database.
 
     Audio that the database holds already changes nothing.
@@ -76,11 +83,15 @@ def add(db: str, audio: Sequence[str], label: str | None, as_json: bool) -> None
       ssdb add voices.zarr voices/ben/
       ssdb add voices.zarr memo.mp3 --label ana
     """
-    enrol(partial(ssdb.add, label=label), db, audio, as_json)
+    enrol(partial(ssdb.add, label=label), db, audio, scheduler, as_json)
 
 
 def enrol(
-    write: Callable[..., "ssdb.Database"], db: str, audio: Sequence[str], as_json: bool
+    write: Callable[..., "ssdb.Database"],
+    db: str,
+    audio: Sequence[str],
+    scheduler: str | None,
+    as_json: bool,
 ) -> None:
     """Run `ssdb.build` or `ssdb.add` under a progress bar, and report even if files are refused."""
     files = ssdb.audio.find(audio)
@@ -94,7 +105,10 @@ def enrol(
         report(result, as_json, **{key: [each.file for each in seen[key]] for key in seen})
 
     try:
-        with progress(total=len(files), unit="file", desc="Reading") as bar:
+        with ExitStack() as stack:
+            if scheduler is not None:
+                write = partial(write, mapper=stack.enter_context(ssdb.cluster(scheduler)))
+            bar = stack.enter_context(progress(total=len(files), unit="file", desc="Reading"))
 
             def watch(outcome: "ssdb.Outcome") -> None:
                 seen[outcome.status].append(outcome)

@@ -5,10 +5,20 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import ssdb
 
-from .common import counted, device_option, json_option, print_json, progress, say, search_option
+from .common import (
+    counted,
+    device_option,
+    json_option,
+    print_json,
+    progress,
+    say,
+    scheduler_option,
+    search_option,
+)
 
 labels_option = click.option(
     "--label", "labels", multiple=True, metavar="NAME", help="Use only this label's entries."
@@ -36,6 +46,7 @@ def searchable(db: str, labels: Sequence[str]) -> "ssdb.Database":
 )
 @search_option
 @device_option
+@scheduler_option
 @json_option
 def query(
     db: str,
@@ -45,6 +56,7 @@ def query(
     memory: int | None,
     search: str,
     device: str,
+    scheduler: str | None,
     as_json: bool,
 ) -> None:
     """Find the entries nearest to each frame of a file.
@@ -58,8 +70,12 @@ def query(
     """
     database = searchable(db, labels)
     ssdb.audio.info(audio)  # Refuse a bad file before loading the table.
-    cap = {"memory": memory << 20} if memory else {}
-    strategy = ssdb.searcher(database, search, device=device, **cap)
+    options: dict[str, Any] = {"memory": memory << 20} if memory else {}
+    if scheduler is not None:
+        options["scheduler"] = scheduler
+        if click.get_current_context().get_parameter_source("search") is ParameterSource.DEFAULT:
+            search = ssdb.cluster_search()
+    strategy = ssdb.searcher(database, search, device=device, **options)
     found = _frames(database, strategy, audio, min(k, database.shape[0]))
     frames = list(progress(found, unit="frame", desc="Searching"))
     votes = Counter(frame["hits"][0]["label"] for frame in frames)

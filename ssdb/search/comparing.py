@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import psutil
 from numpy.typing import ArrayLike
 
+from ..clusters import cluster_search
 from ..devices import choose_device
 from ..errors import InputError, UnavailableError
 from .divergence import checked_k, checked_power
@@ -63,12 +66,14 @@ def compare(
     names: Iterable[str] | None = None,
     batch: int = 256,
     device: str = "auto",
+    scheduler: str | None = None,
     watch: Callable[[str], object] = str,
 ) -> Comparison:
     """Search for the rows of `power`, a batch at a time, with each named or installed strategy.
 
     Each runs in a fresh process, so that it meets no other's memory or threads. A script
     must therefore call this under `if __name__ == "__main__"`. `watch` is told each name.
+    The strategy that runs on a cluster is skipped unless there is a `scheduler`.
     """
     table, device = as_table(db), choose_device(device)
     queries = checked_power(np.asarray(power), "query", table.shape[1])
@@ -79,10 +84,15 @@ def compare(
         raise InputError(f"unknown search {min(unknown)!r}: choose {', '.join(strategies())}")
     runs, skipped = {}, {}
     for name in dict.fromkeys(wanted):
+        options = {"scheduler": scheduler} if name == cluster_search() else {}
+        if options and scheduler is None:
+            skipped[name] = "it needs a cluster: give --scheduler"
+            continue
         watch(name)
+        run = partial(_run, table, name, device, queries, k, batch, **options)
         try:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                runs[name] = pool.submit(_run, table, name, device, queries, k, batch).result()
+                runs[name] = pool.submit(run).result()
         except (UnavailableError, BrokenProcessPool) as error:
             if name == "exact":
                 raise UnavailableError(f"exact search could not run: {error}") from error
@@ -102,14 +112,14 @@ def _quality(hits: Hits, truth: Hits) -> tuple[float, float, float]:
 
 
 def _run(
-    table: Table, name: str, device: str, queries: np.ndarray, k: int, batch: int
+    table: Table, name: str, device: str, queries: np.ndarray, k: int, batch: int, **options: Any
 ) -> tuple[Hits, tuple[float, int, float]]:
     """One strategy's hits, and its latency, memory and build time."""
     # Start the compiler or the GPU, whose cost is not that of any one strategy.
     searcher(queries[:1], device=device).search(queries[:1])
     process = psutil.Process()
     before, began = process.memory_info().rss, time.perf_counter()
-    strategy = searcher(table, name, device=device)
+    strategy = searcher(table, name, device=device, **options)
     build, memory = time.perf_counter() - began, max(0, process.memory_info().rss - before)
     strategy.search(np.ones_like(queries[:batch]), k)  # Warms its code, and not its caches.
     began = time.perf_counter()

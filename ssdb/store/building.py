@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ..audio import PathLike, find
 from ..centroids import LENGTHS
+from ..clusters import Shared
 from ..errors import InputError
 from ..framing import Framing
 from . import ingest, segments, voices
@@ -18,7 +19,7 @@ from .jobs import Mapper, on_threads
 from .manifest import Recording, Settings
 from .problems import RefusedError
 from .text import storable
-from .transaction import Transaction, changing, creating
+from .transaction import LOCK, Transaction, changing, creating
 
 Audio: TypeAlias = PathLike | Iterable[PathLike]
 Watcher: TypeAlias = Callable[[Outcome], object]
@@ -110,10 +111,12 @@ def _enrol(
     manifest = change.manifest
     holders = {each.digest: each.label for each in manifest.recordings}
     known = frozenset(holders)
-    jobs = [
-        ingest.Job(change.root, manifest.settings, batch, known, manifest.version)
-        for batch in segments.batches(sources, lambda source: source.label, Source.seconds)
-    ]
+    jobs = []
+    for batch in segments.batches(sources, lambda source: source.label, Source.seconds):
+        shared = Shared([*(source.path for source in batch), change.root, change.root / LOCK])
+        jobs.append(
+            ingest.Job(change.root, manifest.settings, batch, known, manifest.version, shared)
+        )
     new: list[Recording] = []
     reasons = []
     for job, done in zip(jobs, mapper(ingest.run, jobs), strict=True):

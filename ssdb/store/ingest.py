@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from .. import audio
+from ..clusters import Shared
 from ..errors import InputError
 from .clips import Clip
 from .jobs import resumed
@@ -49,6 +50,7 @@ class Job(Struct, frozen=True):
     known: frozenset[str]
     """The digests that the database holds already."""
     version: int
+    shared: Shared
 
 
 class Item(Struct, frozen=True):
@@ -74,6 +76,7 @@ class Outcome(Struct, frozen=True):
 
 
 def run(job: Job) -> Ingested:
+    job.shared.check()
     inputs = job.settings, job.version, job.sources, [each.stamp() for each in job.sources]
     return resumed(job.root, inputs, Ingested, lambda: _ingest(job))
 

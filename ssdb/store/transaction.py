@@ -13,7 +13,7 @@ from filelock import FileLock
 from msgspec.structs import replace
 
 from ..audio import PathLike
-from ..errors import DatabaseError, Error
+from ..errors import DatabaseError, Error, UnavailableError
 from .manifest import MANIFEST, PART_NAME, Manifest, Part, Settings, decode, encode
 from .parts import sync_folder
 from .reader import UNFINISHED, Cursor, Reader, is_url
@@ -123,6 +123,8 @@ def _tidied(root: Path) -> Iterator[None]:
     """Sweep after success or refusal. After an interruption, finished work stays to resume."""
     try:
         yield
+    except UnavailableError:  # Losing a cluster is an interruption.
+        raise
     except (Error, OSError):
         with suppress(Error, OSError):
             _sweep(root)

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from ..centroids import evenly, kmeans
+from ..clusters import Shared
 from ..framing import Framing
 from . import frames
 from .jobs import Mapper, resumed
@@ -32,6 +33,7 @@ class Job(Struct, frozen=True):
     settings: Settings
     recordings: list[Recording]
     segments: dict[str, Part]
+    shared: Shared
 
 
 class Clustered(Struct, frozen=True):
@@ -49,7 +51,8 @@ def refreshed(
     stale, jobs = sorted(groups.keys() & labels), []
     for label in stale:
         segments = {str(each.segment): change.parts[str(each.segment)] for each in groups[label]}
-        jobs.append(Job(change.root, change.manifest.settings, groups[label], segments))
+        shared = Shared(change.root / name for name in segments)
+        jobs.append(Job(change.root, change.manifest.settings, groups[label], segments, shared))
     voices = dict(change.manifest.voices)
     for label, done in zip(stale, mapper(run, jobs), strict=True):
         voices[label] = done.voice
@@ -58,6 +61,7 @@ def refreshed(
 
 
 def run(job: Job) -> Clustered:
+    job.shared.check()
     return resumed(job.root, (job.settings, job.recordings), Clustered, lambda: _cluster(job))
 
 

@@ -1,0 +1,2 @@
+from .factory import mapper as mapper
+from .factory import sharded as sharded
