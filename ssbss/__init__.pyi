@@ -1,3 +1,4 @@
+from .batch import separate_files_on as separate_files_on
 from .errors import Error as Error
 from .errors import InputError as InputError
 from .errors import TargetAbsentError as TargetAbsentError
@@ -13,3 +14,4 @@ from .scoring import evaluate as evaluate
 from .separator import Separator as Separator
 from .separator import separate as separate
 from .settings import Settings as Settings
+from .stream import Stream as Stream

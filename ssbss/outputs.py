@@ -47,13 +47,23 @@ def written_in(folder: Path) -> list[Path]:
         return []
 
 
+def require_vacant(folder: Path, overwrite: bool) -> None:
+    if not overwrite and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists: choose another output folder, or pass --overwrite")
+
+
+def hidden_beside(folder: Path) -> Path:
+    """Make a folder for unfinished work, on the same disk."""
+    hidden = folder.with_name(f".partial-{uuid.uuid4().hex[:12]}")
+    hidden.mkdir(parents=True)
+    return hidden
+
+
 @contextmanager
 def staged(folder: Path, overwrite: bool) -> Iterator[Path]:
     """An empty folder whose files move to `folder` if all goes well."""
-    if not overwrite and folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists: choose another output folder, or pass --overwrite")
-    stage = folder.with_name(f".partial-{uuid.uuid4().hex[:12]}")
-    stage.mkdir(parents=True)
+    require_vacant(folder, overwrite)
+    stage = hidden_beside(folder)
     try:
         yield stage
         names = sorted(path.name for path in stage.iterdir())

@@ -1,10 +1,10 @@
 """`ssbss separate`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
+import ssdb
 from ssdb.cli.common import (
     complain,
     counted,
@@ -13,6 +13,7 @@ from ssdb.cli.common import (
     print_json,
     progress,
     say,
+    scheduler_option,
     search_option,
 )
 
@@ -41,7 +42,7 @@ def _channel_list(_: click.Context, __: click.Parameter, text: str | None) -> li
 
 @click.command()
 @click.argument("mixes", metavar="MIX...", nargs=-1, required=True)
-@click.option("-o", "--out", required=True, type=click.Path(file_okay=False, path_type=Path))
+@click.option("-o", "--out", required=True, type=click.Path(file_okay=False))
 @click.option("--sources", default=2, show_default=True, help="How many people talk.")
 @database_option
 @click.option("--target", metavar="LABEL", help="Write only this voice of the database.")
@@ -65,14 +66,16 @@ def _channel_list(_: click.Context, __: click.Parameter, text: str | None) -> li
 @click.option("--variant", type=click.Choice(get_args(VariantName)), help="Of method paper.")
 @search_option
 @device_option
+@scheduler_option
 @json_option
 def separate(
     mixes: tuple[str, ...],
-    out: Path,
+    out: str,
     format: Any,
     overwrite: bool,
     report: bool,
     reference: int | None,
+    scheduler: str | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -84,13 +87,20 @@ def separate(
       ssbss separate takes/ -o out --sources 3 --format flac
       ssbss separate meeting.wav -o out --db voices.zarr --target ana
     """
+    from ..batch import separate_files_on
     from ..files import Output, plan, separate_files
     from ..separator import Separator
 
-    separator = Separator(reference=None if reference is None else reference - 1, **options)
-    planned = plan(mixes, out)
+    if "://" in out:
+        raise ssdb.InputError(f"{out}: a URL is read-only: write to a local folder")
+    options["reference"] = None if reference is None else reference - 1
+    planned, output = plan(mixes, out), Output(format, overwrite, report)
     with progress(total=len(planned), bar_format="{l_bar}{bar}| {elapsed}<{remaining}") as bar:
-        done = separate_files(separator, planned, Output(format, overwrite, report), bar.update)
+        if scheduler is None:
+            done = separate_files(Separator(**options), planned, output, bar.update)
+        else:
+            with ssdb.cluster(scheduler) as mapper:
+                done = separate_files_on(mapper, planned, output, bar.update, **options)
     if as_json:
         print_json([_described(each) for each in done])
     else:

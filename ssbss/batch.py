@@ -1,0 +1,108 @@
+"""Separating files on the workers of a cluster.
+
+A worker may die, and a job may run twice. So each attempt writes to a folder of its own within
+one hidden folder, and only the caller moves results to their places.
+"""
+
+import os
+import shutil
+import threading
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import ssdb
+from ssdb import Database, Error
+
+from . import outputs
+from .files import Output, Separated, Watch, separate_files
+from .separator import Separator
+from .settings import Settings
+
+_preparing = threading.Lock()
+
+
+@dataclass(frozen=True)
+class _Run:
+    """What all the jobs of one call have in common."""
+
+    scratch: Path
+    options: dict[str, Any] = field(compare=False)
+    output: Output = field(compare=False)
+    shared: ssdb.Shared = field(compare=False)
+
+
+def separate_files_on(
+    mapper: ssdb.Mapper,
+    planned: Sequence[tuple[Path, Path]],
+    output: Output | None = None,
+    watch: Watch = lambda _: None,
+    **options: Any,
+) -> list[Separated]:
+    """`separate_files` through a mapper, such as `ssdb.cluster` gives, with `Settings` as options.
+
+    Workers need the recordings, the output folder and the database at the same paths.
+    """
+    output, database = output or Output(), Settings(**options).database
+    if isinstance(database, str | os.PathLike):
+        database = ssdb.open(database)
+        options["database"] = database.location
+    if not planned:
+        return []
+    done: dict[int, Separated] = {}
+    for index, (mix, folder) in enumerate(planned):
+        try:
+            outputs.require_vacant(folder, output.overwrite)
+        except (Error, OSError) as error:
+            done[index] = Separated(mix, problem=f"{mix}: {error}")
+            watch(1)
+    waiting = [index for index in range(len(planned)) if index not in done]
+    with _scratch(planned[0][1]) as scratch:
+        locations = [database.location] if isinstance(database, Database) else []
+        run = _Run(scratch, options, output, ssdb.Shared([scratch, *locations]))
+        mixes = [planned[index][0] for index in waiting]
+        jobs = [(run, mix.absolute(), ssdb.Shared([mix])) for mix in mixes]
+        for index, draft in zip(waiting, mapper(_attempt, jobs), strict=True):
+            done[index] = _published(draft, *planned[index], output.overwrite)
+            watch(1)
+    return [done[index] for index in range(len(planned))]
+
+
+@contextmanager
+def _scratch(beside: Path) -> Iterator[Path]:
+    scratch = outputs.hidden_beside(beside).absolute()
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@lru_cache(maxsize=2)
+def _separator(run: _Run) -> Separator:
+    return Separator(**run.options)
+
+
+def _attempt(job: tuple[_Run, Path, ssdb.Shared]) -> Separated:
+    run, mix, shared = job
+    run.shared.check()
+    shared.check()
+    with _preparing:
+        separator = _separator(run)
+    return separate_files(separator, [(mix, run.scratch / uuid.uuid4().hex)], run.output)[0]
+
+
+def _published(draft: Separated, mix: Path, folder: Path, overwrite: bool) -> Separated:
+    """Move a worker's files to their folder, and name everything as the caller does."""
+    if draft.problem:
+        return Separated(mix, problem=draft.problem.replace(str(draft.mix), str(mix)))
+    try:
+        with outputs.staged(folder, overwrite) as stage:
+            for file in draft.files:
+                shutil.move(file, stage)
+    except (Error, OSError) as error:
+        return Separated(mix, problem=f"{mix}: {error}")
+    return replace(draft, mix=mix, files=tuple(folder / file.name for file in draft.files))
