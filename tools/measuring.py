@@ -74,7 +74,7 @@ def measure(
     """
 
     def attempt(case: Case) -> tuple[np.ndarray | None, float]:
-        audio = _resampled(case.mixture.astype(float), RATE, rate)
+        audio = _resampled(case.mixture, RATE, rate)
         began = time.perf_counter()
         try:
             return contender(audio, rate), time.perf_counter() - began

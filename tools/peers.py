@@ -101,6 +101,7 @@ def measure_peer(
     window = {"nperseg": framing.frame, "noverlap": framing.frame - framing.hop}
 
     def separate(audio: np.ndarray, rate: int) -> np.ndarray:
+        audio = audio.astype(float)
         spectra = stft(audio.T / audio.std(), **window)[2] * framing.frame**0.5
         outputs = istft(peer(spectra, len(cases[0].talkers)), **window)[1]
         return np.asarray_chkfinite(outputs[:, : len(audio)].T)
