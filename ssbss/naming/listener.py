@@ -1,0 +1,96 @@
+"""Giving each output of one recording a name of its own."""
+
+import math
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain, count
+
+import numpy as np
+
+from ..errors import TargetAbsentError
+from .odds import log_odds
+from .sample import Sample
+from .voices import Voices
+
+LEAST_CONFIDENCE = 0.65
+MOST_CONFIDENCE = 0.99
+"""Some strangers sound just like an enrolled voice, so no match is certain."""
+
+
+@dataclass(frozen=True)
+class Named:
+    """Who speaks in one output."""
+
+    source: int
+    """The output's index."""
+    name: str
+    """A label, or "source1", "source2" and so on."""
+    confidence: float | None
+    """The probability that the label is right, or None if nobody was recognised."""
+
+
+class Listener:
+    """Hears the outputs of one recording, in bounded memory, and then names them."""
+
+    def __init__(self, voices: Voices | None, sources: int, rate: int, target: str | None) -> None:
+        self._voices, self._sources, self._target = voices, sources, target
+        self._labels = voices.labels if voices else ()
+        self._sample = Sample(sources, rate) if self._labels else None
+
+    def hear(self, outputs: np.ndarray) -> None:
+        """Take in the next (sources, samples)."""
+        if self._sample:
+            self._sample.add(outputs)
+
+    def names(self) -> list[Named]:
+        """One for each output, or with a target only for the output that holds it."""
+        recognised = self._recognised()
+        if self._target is not None:
+            if wanted := [each for each in recognised if each.name == self._target]:
+                return wanted
+            heard = ", ".join(repr(each.name) for each in recognised) or "nobody"
+            raise TargetAbsentError(
+                f"the voice {self._target!r} is not there (recognised: {heard}): "
+                "enrol more of that voice, or separate without a target"
+            )
+        named: dict[int, Named] = {}
+        for each in recognised:
+            choices = chain([each.name], (f"{each.name}-{number}" for number in count(2)))
+            name = _first_free(choices, [other.name for other in named.values()])
+            named[each.source] = Named(each.source, name, each.confidence)
+        for source in range(self._sources):
+            if source not in named:
+                numbers = chain([source + 1], count(self._sources + 1))
+                taken = [*self._labels, *(other.name for other in named.values())]
+                name = _first_free((f"source{number}" for number in numbers), taken)
+                named[source] = Named(source, name, None)
+        return [named[source] for source in range(self._sources)]
+
+    def _recognised(self) -> list[Named]:
+        """Surest first. A label that several outputs claim goes to the surest of them."""
+        if not (self._voices and self._sample):
+            return []
+        claims = []
+        for source, speech in enumerate(self._sample.speech()):
+            if speech:
+                scores = self._voices.scores(speech, self._target)
+                odds = log_odds(scores, speech, len(self._labels), self._target)
+                label = max(odds, key=odds.__getitem__)
+                claims.append((-odds[label], source, label))
+        found: dict[str, Named] = {}
+        for against, source, label in sorted(claims):
+            confidence = min((1 - math.tanh(against / 2)) / 2, MOST_CONFIDENCE)
+            if confidence >= LEAST_CONFIDENCE:
+                found.setdefault(label, Named(source, label, confidence))
+        return list(found.values())
+
+
+def _first_free(choices: Iterable[str], taken: Iterable[str]) -> str:
+    """The first name that even a file system blind to case and accents' coding finds new."""
+
+    def folded(name: str) -> str:
+        return unicodedata.normalize("NFD", name).casefold()
+
+    used = set(map(folded, taken))
+    return next(name for name in choices if folded(name) not in used)
