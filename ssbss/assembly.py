@@ -11,6 +11,7 @@ import numpy as np
 import ssdb
 from ssdb import Centroids, Database, Framing, InputError, Strategy
 from ssdb.devices import Device
+from ssdb.search.tables import LowBins, as_table
 
 from . import published
 from .extended import Extended, file_centroids
@@ -26,7 +27,6 @@ MOST_CENTROIDS = 4096
 """Of a user's database, per frame length. More would cost time and gain nothing."""
 
 _ITERATIONS = {"iva": 30, "ica": 30, "ilrma": 60, "paper": 30}
-_UPDATES = {"ip": Update(pairwise=False), "ip2": Update(pairwise=True)}
 _HEAD = Update(pairwise=False, sweeps=3)
 """The paper repeats eq. 10 and 11 "a few times"."""
 
@@ -36,38 +36,48 @@ Source = Database | np.ndarray | None
 def assemble(settings: Settings, database: Source, rate: int, device: Device) -> Method:
     if settings.method == "search":
         return _ladder(settings, database, rate, device)
-    framing = Framing.lasting(settings.frame_ms or 128, rate)
-    update = _UPDATES[settings.update or "ip2"]
-    algorithm: Callable[..., Fit]
-    if settings.method == "paper":
-        strategy = _strategy(settings, database, device)
-        framing = _framing_of(strategy, database, rate)
-        update = update if settings.update == "ip2" else _HEAD
-        chosen = published.ilrma_then_ssbss if settings.variant == "ilrma" else published.ssbss
-        algorithm = partial(chosen, strategy=strategy)
-    elif settings.method == "ilrma":
-        algorithm = partial(published.ilrma, rank=settings.rank or 2)
-    else:
-        algorithm = {"iva": published.iva, "ica": published.ica}[settings.method]
     iterations = settings.iterations or _ITERATIONS[settings.method]
-    algorithm = partial(algorithm, update=update, iterations=iterations)
+    if settings.method == "paper":
+        return _paper(settings, database, rate, device, iterations)
+    algorithms: dict[str, Callable[..., Fit]] = {
+        "iva": published.iva,
+        "ica": published.ica,
+        "ilrma": partial(published.ilrma, rank=settings.rank or 2),
+    }
+    update, framing = (
+        Update(settings.update != "ip"),
+        Framing.lasting(settings.frame_ms or 128, rate),
+    )
+    algorithm = partial(algorithms[settings.method], update=update, iterations=iterations)
     return published.Published(framing, settings.sources, algorithm)
 
 
-def _strategy(settings: Settings, database: Source, device: Device) -> Strategy:
-    """What `paper` searches."""
+def _paper(
+    settings: Settings, database: Source, rate: int, device: Device, iterations: int
+) -> Method:
     search: Any = settings.search
     if _is_strategy(search):
-        strategy = search
+        strategy, framing = search, _framing_of(search.bins, database, rate)
+        if strategy.bins > framing.bins:
+            raise InputError(
+                f"at {rate} Hz there are too few bins for this strategy: pass a factory"
+            )
     elif database is None:
         raise InputError("method paper needs a database: make one with ssdb build")
     else:
-        strategy = ssdb.searcher(database, search, device=device)
-    if settings.variant in (None, "printed"):
-        return strategy
-    if not isinstance(database, Database):
-        raise InputError(f"variant {settings.variant} needs a database made with ssdb build")
-    return Extended(strategy, ssdb.searcher(file_centroids(database), device=device))
+        table = as_table(database)
+        framing = _framing_of(table.shape[1], database, rate)
+        table = table if table.shape[1] <= framing.bins else LowBins(table, framing.bins)
+        strategy = ssdb.searcher(table, search, device=device)
+    if settings.variant not in (None, "printed"):
+        if not isinstance(database, Database):
+            raise InputError(f"variant {settings.variant} needs a database made with ssdb build")
+        centroids = file_centroids(database)[:, : strategy.bins]
+        strategy = Extended(strategy, ssdb.searcher(centroids, device=device))
+    update = Update(pairwise=True) if settings.update == "ip2" else _HEAD
+    chosen = published.ilrma_then_ssbss if settings.variant == "ilrma" else published.ssbss
+    algorithm = partial(chosen, update=update, iterations=iterations, strategy=strategy)
+    return published.Published(framing, settings.sources, algorithm, strategy.bins)
 
 
 def _is_strategy(search: object) -> TypeGuard[Strategy]:
@@ -78,10 +88,10 @@ def _is_strategy(search: object) -> TypeGuard[Strategy]:
     return True
 
 
-def _framing_of(strategy: Strategy, database: Source, rate: int) -> Framing:
+def _framing_of(bins: int, database: Source, rate: int) -> Framing:
     """Frames at this rate whose bins lie where the entries' do."""
     if not isinstance(database, Database):
-        frame = 2 * (strategy.bins - 1)
+        frame = 2 * (bins - 1)
         return Framing(rate, frame, max(1, frame // 4))
     if database.framing.rate == rate:
         return database.framing
@@ -96,7 +106,7 @@ def _ladder(settings: Settings, database: Source, rate: int, device: Device) -> 
     for step in effort.steps:
         times = step.milliseconds // 128
         framing = Framing(rate, shortest.frame * times, shortest.hop * times)
-        if given and _framing_of(given, database, rate).frame == framing.frame:
+        if given and _framing_of(given.bins, database, rate).frame == framing.frame:
             bands = [Band(slice(0, min(given.bins, framing.bins)), given)]
         elif database is None and isinstance(settings.search, str):
             bands = _built_in_bands(step, framing, settings.search, device)

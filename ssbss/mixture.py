@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ssdb import Framing
-from ssdb.devices import Array, namespace
+from ssdb.devices import Array, namespace, to_device
 from ssdb.framing import power
 
 from . import kernels
 
 _BIN_NOISE = 1e-7
 _OVERALL_NOISE = 1e-11
+_EMPTY = 3e-6
+"""A bin this far below the mean power holds only what a codec or resampler left."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Mixture:
 
     spectra: Array
     """x."""
+    level: Array
+    """The first microphone's mean power, (batch, bins)."""
     noise: Array
     framing: Framing
     sources: int
@@ -32,9 +36,26 @@ class Mixture:
     def of(cls, signal: Array, framing: Framing, sources: int) -> "Mixture":
         """From (batch, mics, samples) of about unit level."""
         spectra = framing.analyse(signal)
-        level = power(spectra[:, 0]).mean(axis=1)
+        # The frames that reach past the ends are left out: a cut there fills every band.
+        edge = min(framing.frame // framing.hop, (spectra.shape[2] - 1) // 4)
+        level = power(spectra[:, 0, edge : spectra.shape[2] - edge]).mean(axis=1)
         noise = _BIN_NOISE * level + _OVERALL_NOISE * (level.mean(axis=1, keepdims=True) + 1)
-        return cls(spectra, noise, framing, sources)
+        return cls(spectra, level, noise, framing, sources)
+
+    def without_empty_top(self, least: int) -> "Mixture":
+        """The same, or cut off where the spectrum ends early, but not below `least` bins.
+
+        A model that is blind to scale would weigh the empty bins as much as the others.
+        """
+        level = to_device(self.level, "cpu")
+        occupied = (level >= _EMPTY * level.mean(axis=1, keepdims=True)).any(axis=0)
+        bins = max(int(np.flatnonzero(occupied)[-1]) + 1, least)
+        if bins > 0.9 * len(occupied):
+            return self
+        spectra, level, noise = (
+            each[..., :bins].copy() for each in (self.spectra, self.level, self.noise)
+        )
+        return Mixture(spectra, level, noise, self.framing, self.sources)
 
     @property
     def mics(self) -> int:
@@ -48,6 +69,15 @@ class Mixture:
         """Demixing matrices that pass each microphone through."""
         xp, (batch, mics, _, bins) = namespace(self.spectra), self.spectra.shape
         return xp.tile(xp.eye(mics, dtype=np.complex64)[:, :, None], (batch, 1, 1, bins))
+
+    def initial(self) -> Array:
+        """Line 3 of Algorithm 1. With spare microphones, the sources start as the strongest
+        components instead, or one might settle on a faint one."""
+        if self.mics == self.sources:
+            return self.identity()
+        xp, by_bin = namespace(self.spectra), self.spectra.transpose(0, 3, 1, 2)
+        vectors = xp.linalg.eigh(by_bin @ by_bin.conj().swapaxes(-1, -2))[1][..., ::-1]
+        return xp.ascontiguousarray(vectors.conj().transpose(0, 3, 2, 1))
 
     def power(self, demixing: Array, *, flat: bool = False) -> Array:
         """The sources' power spectra (eq. 19), or with `flat` their means over the bins."""

@@ -28,7 +28,7 @@ class Free(VarianceModel):
     prior prevents that, and makes the contrast that of Student's t distribution.
     """
 
-    DEGREES = 1.0
+    DEGREES = 4.0
 
     def variances(self, power: Array) -> Array:
         return (2 * power + self.DEGREES) / (2 + self.DEGREES)
@@ -41,48 +41,45 @@ class LowRank(VarianceModel):
     """ILRMA: a sum of `rank` spectra, each with its own activity (eq. 14)."""
 
     def __init__(self, power: Array, rank: int) -> None:
-        batch, sources, frames, bins = power.shape
+        _, sources, frames, bins = power.shape
         random, device = np.random.default_rng(0), device_of(power)
 
-        def drawn(*shape: int) -> Array:
-            values = random.uniform(0.1, 1, (1, sources, *shape)).astype(np.float32)
-            return to_device(values.repeat(batch, axis=0), device)
+        def drawn(least: float, *shape: int) -> Array:
+            values = random.uniform(least, 1, (sources, *shape)).astype(np.float32)
+            return to_device(values, device)
 
-        self.activations = drawn(frames, rank)
-        self.bases = drawn(rank, bins) * power.mean(axis=2, keepdims=True)
+        level = power.mean(axis=2, keepdims=True)
+        self.activations = drawn(0.1, frames, rank) * (power / level).mean(axis=3, keepdims=True)
+        self.bases = drawn(0.9, rank, bins) * level
 
     def variances(self, power: Array) -> Array:
         return kernels.update_low_rank(power, self.activations, self.bases)
 
 
 class Nearest(VarianceModel):
-    """SSBSS: the most similar database entry, at the gain that fits best (eq. 21).
-
-    Bins above the database's range share one variance, as in IVA. Where the input's range is
-    the smaller, the missing bins of a query are filled in from its last match.
-    """
+    """SSBSS: the most similar database entry, at the gain that fits best (eq. 21)."""
 
     def __init__(self, strategy: Strategy) -> None:
         self._strategy = strategy
-        self._last: Array | None = None
 
     def variances(self, power: Array) -> Array:
-        xp, bins = namespace(power), self._strategy.bins
-        rows = power.reshape(-1, power.shape[-1])
-        queries = rows[:, :bins]
-        if bins > rows.shape[1]:
-            if self._last is None:
-                top = rows[:, -rows.shape[1] // 4 :].mean(axis=1, keepdims=True)
-                self._last = xp.broadcast_to(top, (len(rows), bins))
-            queries = xp.concatenate([rows, self._last[:, rows.shape[1] :]], axis=1)
-        hits = find(self._strategy, queries, 1)
-        self.matches = hits.ids.reshape(*power.shape[:-1], 1)
-        variances = spectra_of(self._strategy, hits.ids[:, 0]) * hits.gains.astype(np.float32)
-        self._last = variances
-        if bins < rows.shape[1]:
-            upper = rows[:, bins:].mean(axis=1, keepdims=True)
-            variances = xp.concatenate([variances, upper.repeat(rows.shape[1] - bins, 1)], axis=1)
-        return xp.ascontiguousarray(variances[:, : rows.shape[1]]).reshape(power.shape)
+        bins, frames = self._strategy.bins, power.shape[:-1]
+        hits = find(self._strategy, power[..., :bins].reshape(-1, bins), 1)
+        self.matches = hits.ids.reshape(*frames, 1)
+        matched = spectra_of(self._strategy, hits.ids[:, 0]) * hits.gains.astype(np.float32)
+        matched = matched.reshape(*frames, bins)
+        if bins == power.shape[-1]:
+            return matched
+        return namespace(power).concatenate([matched, beyond(power, bins)], axis=-1)
+
+
+def beyond(power: Array, first: int) -> Array:
+    """Variances above a database's range, which rise and fall with its top octave."""
+    octave = power[..., first // 2 : first]
+    level = octave.mean(axis=2, keepdims=True)
+    level += 1e-4 * level.mean(axis=-1, keepdims=True)  # So that empty bins have no say.
+    activity = (octave / level).mean(axis=-1, keepdims=True)
+    return activity * (power[..., first:] / activity).mean(axis=2, keepdims=True)
 
 
 def find(strategy: Strategy, power: Array, k: int) -> Hits:

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from ssdb.devices import Array, namespace
 
 from ..loop import VarianceModel
+from ..models import beyond
 from .bands import Band
 
 COLOURING = 0.8
@@ -52,15 +51,5 @@ class Matched(VarianceModel):
         self.matches = xp.stack(best, axis=-1).reshape(*power.shape[:-1], -1)
         top = self._bands[-1].bins
         if top.stop < power.shape[-1]:
-            variances[..., top.stop :] = _beyond(power, top.stop)
+            variances[..., top.stop :] = beyond(power, top.stop)
         return variances
-
-
-def _beyond(power: Array, first: int) -> Array:
-    """Variances above the centroids' range: activity shared with the octave below, as in IVA."""
-    upper = power[..., first // 2 :]
-    level = upper.mean(axis=(1, 2), keepdims=True)
-    weights = level / (level + 1e-4 * level.mean(axis=-1, keepdims=True))  # Skip empty bins.
-    activity = (upper * (weights / level)).sum(axis=-1, keepdims=True)
-    activity /= weights.sum(axis=-1, keepdims=True)
-    return (level[..., first - first // 2 :] * activity).astype(np.float32, copy=False)

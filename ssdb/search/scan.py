@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 from numba.core.registry import cpu_target
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 
 from ..compiled import kernel
 from ..lanes import WIDTH, add_pairs, bits, load, prefetch, scratch, splat, total
 
 Array = Any
+trailing_zeros: Any = numbers.trailing_zeros
 
 # A tile of products, ROWS queries by TILE entries, is as large as the registers allow.
 _WIDE = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]

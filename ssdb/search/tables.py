@@ -1,4 +1,4 @@
-"""Arrays as tables."""
+"""Arrays, and parts of tables, as tables."""
 
 from collections.abc import Iterator
 
@@ -32,6 +32,19 @@ class ArrayTable:
         if np.size(ids) and not 0 <= np.min(ids) <= np.max(ids) < self.shape[0]:
             raise InputError(f"no such entry: ids run from 0 to {self.shape[0] - 1}")
         return self._spectra[ids]
+
+
+class LowBins:
+    """The first bins of another table, for audio at a lower sample rate."""
+
+    def __init__(self, table: Table, bins: int) -> None:
+        self._table, self.shape = table, (table.shape[0], bins)
+
+    def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return ((ids, spectra[:, : self.shape[1]]) for ids, spectra in self._table.blocks())
+
+    def spectra(self, ids: np.ndarray) -> np.ndarray:
+        return self._table.spectra(ids)[..., : self.shape[1]]
 
 
 def as_table(source: Table | ArrayLike) -> Table:

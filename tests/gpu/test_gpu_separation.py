@@ -131,7 +131,8 @@ def test_the_loop_moves_nothing(
         moved.append(transfers - before)
     assert moved[0] == moved[1]
     if options.get("variant") != "ilrma":  # It makes a table of its bases, between two loops.
-        assert not moved[0]["to host"]
+        # Before their loop, the published methods look once at where the spectrum ends.
+        assert moved[0]["to host"] == (options.get("method", "search") != "search")
 
 
 def test_the_command_solves_files_of_one_length_together(
