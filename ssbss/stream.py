@@ -1,0 +1,138 @@
+"""Live separation: the file pipeline, solved again and again on the last few seconds."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ssdb import InputError
+from ssdb.devices import to_device
+
+from .channels import Channels, Survey, as_samples, candidates, usable
+from .method import Solution, filters_for
+from .mixture import Mixture
+from .search import movement
+from .search.ladder import Ladder
+from .search.rungs import refine
+from .separator import Separator
+from .tape import Tape
+from .tracking import Tracker
+
+HISTORY = 8.0
+"""Seconds that filters are learned from, unless somebody has moved since."""
+
+_LOOKAHEAD = 0.23
+"""The share of the delay that lets the filters see ahead. The rest is the step."""
+_FADE = 0.016
+_AFRESH = 0.4
+"""Filters are solved from scratch once this share of their history is new, or else refined."""
+
+
+class Stream:
+    """Separates audio as it arrives. It takes the keywords of `Settings`.
+
+    `process` returns each sample's sources at most `delay` seconds after it was given, and
+    `finish` returns the rest. Joined up, they are aligned with the input and as long, however
+    the input was cut into chunks.
+    """
+
+    def __init__(self, rate: int, channels: int, *, delay: float = 0.5, **options: Any) -> None:
+        self._separator = Separator(**options)
+        self._settings = settings = self._separator.settings
+        if settings.images or settings.target is not None:
+            raise InputError("a stream gives neither images nor a target: separate a recording")
+        if not 0.1 <= delay <= 4:
+            raise InputError(f"delay must be 0.1 to 4 seconds: got {delay!r}")
+        self._offered = candidates(
+            channels, settings.sources, settings.channels, settings.reference
+        )
+        self._rate, self._count = self._separator.method(rate).framing.rate, channels
+        self._ahead = round(_LOOKAHEAD * delay * rate)
+        self._step = int(delay * rate) - self._ahead
+        self.delay = (self._step + self._ahead) / rate
+        self._restart()
+
+    def _restart(self) -> None:
+        self._tape, self._tracker = Tape(), Tracker(self._rate)
+        self._channels: Channels | None = None
+        self._solution: Solution | None = None
+        self._heard = self._given = self._solved = self._still_since = 0
+        self._overlap = np.empty((self._settings.sources, 0), np.float32)
+
+    def process(self, chunk: ArrayLike) -> np.ndarray:
+        """Take (samples, channels); return the (samples, sources) that are ready, maybe none."""
+        samples = as_samples(chunk, self._tape.stop)
+        if samples.shape[1] != self._count:
+            raise InputError(f"a chunk must be (samples, {self._count}): got {samples.shape}")
+        self._tape.append(samples.T.astype(np.float32))
+        ready = [self._overlap[:, :0]]
+        while self._heard + self._step <= self._tape.stop:
+            ready.append(self._advance(self._heard + self._step, self._ahead))
+        return np.concatenate(ready, axis=1).T
+
+    def finish(self) -> np.ndarray:
+        """The remaining (samples, sources). The stream is then as new."""
+        rest = self._advance(self._tape.stop, 0) if self._tape.stop else self._overlap
+        self._restart()
+        return rest.T
+
+    def _advance(self, now: int, ahead: int) -> np.ndarray:
+        """Learn from everything up to `now`, and give the output up to `ahead` before it."""
+        oldest = max(0, now - round(HISTORY * self._rate))
+        self._tape.forget(oldest)
+        self._still_since = max(self._still_since, oldest)
+        fresh = now - self._solved >= _AFRESH * (now - self._still_since)
+        if fresh or not self._refined(now):
+            self._solve(now)
+        stop = now - ahead
+        outputs = self._render(self._given, min(now, stop + round(_FADE * self._rate)), now)
+        fade = np.linspace(0, 1, self._overlap.shape[1] + 2, dtype=np.float32)[1:-1]
+        outputs[:, : len(fade)] += (1 - fade) * (self._overlap - outputs[:, : len(fade)])
+        outputs, self._overlap = np.split(outputs, [stop - self._given], axis=1)
+        self._heard, self._given = now, stop
+        return outputs
+
+    def _solve(self, now: int) -> None:
+        """From scratch, as for a file; only the stretch since anybody last moved is kept."""
+        settings, samples = self._settings, self._tape.take(self._still_since, now).T
+        try:
+            survey = Survey([samples], self._count)
+            channels = usable(survey, self._offered, settings.sources, settings.reference)
+        except InputError:
+            return  # Nothing to learn from yet, or any more.
+        pipeline = self._separator.pipeline(self._rate, len(channels.used))
+        tape = Tape()
+        tape.append(channels.normalised(samples))
+        if not (found := pipeline._solve(tape.take(0, tape.stop), 0)):
+            return
+        if self._channels and self._channels.used != channels.used:
+            self._tracker = Tracker(self._rate)
+        self._solution = pipeline._tracked(found[-1], tape, self._tracker).solution
+        self._channels, self._solved = channels, now
+        self._still_since += self._solution.start
+
+    def _refined(self, now: int) -> bool:
+        """One more iteration on the top rung; False if that will not do."""
+        method, solution = self._separator.method(self._rate), self._solution
+        if not (isinstance(method, Ladder) and solution and self._channels):
+            return False
+        signal = self._channels.normalised(self._tape.take(self._still_since, now).T)
+        signal = to_device(signal[None], self._separator.device)
+        mixture = Mixture.of(signal, method.framing, self._settings.sources)
+        fit = refine(mixture, solution.filters, method.rungs[-1].bands, 1)
+        if movement.cuts(mixture, fit)[0]:
+            return False
+        self._solution = replace(solution, filters=filters_for(mixture, fit.demixing, [0])[0])
+        return True
+
+    def _render(self, start: int, stop: int, now: int) -> np.ndarray:
+        if not (self._channels and self._solution):
+            outputs = np.zeros((self._settings.sources, stop - start), np.float32)
+            outputs[0] = self._tape.take(start, stop)[self._offered[0]]
+            return outputs
+        pipeline = self._separator.pipeline(self._rate, len(self._channels.used))
+        first, tape = max(self._tape.start, start - 2 * pipeline.method.framing.frame), Tape()
+        tape.append(self._channels.normalised(self._tape.take(first, now).T))
+        outputs = pipeline.render(tape, start - first, stop - first, [self._solution])[0]
+        return outputs * np.float32(self._channels.levels[0])
