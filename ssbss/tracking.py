@@ -1,36 +1,117 @@
-"""Keeping each talker in the same output from one stretch of a recording to the next."""
+"""Keeping each talker in the same output from one stretch of a recording to the next.
+
+A wrong link would teach the wrong voice and place, and so confirm itself. Several accounts of
+who spoke when are therefore kept, and each stretch is ordered by the one that leads by then.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
-from ssdb import Framing
-from ssdb.framing import power
+from .clues import Clues, delay_distance, gather, response_distance, voice_distance
 
-from .permutation import best_order
+ACCOUNTS = 6
+PLACE_SECONDS = 1.5
+"""Of speech: a place is soon forgotten, since people move."""
+VOICE_SECONDS = 120.0
+LEAST_SECONDS = 0.15
+"""Less speech than this teaches nothing."""
+DISSENT = 2.0
+"""What an account loses by differing from the order that was given out."""
+
+_DISTANCES = delay_distance, response_distance, voice_distance
+# For each: the distance that is mere noise, that at which it is as likely to be somebody else,
+# and the weight of its logarithm.
+_FLOORS = np.array([0.02, 0.01, 0.01])
+_EVEN = np.array([0.16, 0.37, 3.7])
+_WEIGHTS = np.array([2.0, 0.7, 3.5])
+
+Heard = list[Clues | None]
+
+
+@dataclass(frozen=True)
+class _Account:
+    odds: float
+    talkers: Heard
 
 
 class Tracker:
-    """Remembers where each output's talker was last heard."""
+    """Remembers the voice of each output's talker, and where they were last heard."""
 
     def __init__(self, rate: int) -> None:
-        self._framing = Framing.lasting(128, rate)
-        self._places: np.ndarray | None = None
+        self._rate = rate
+        self._accounts: list[_Account] = []
 
     def order(self, signal: np.ndarray, outputs: np.ndarray) -> list[int]:
         """Which of a stretch's linear outputs, (sources, samples), belongs in each place.
 
         `signal` is the stretch at the microphones, (mics, samples).
         """
-        bins = slice(8, min(self._framing.bins, 1024))
-        spectra = self._framing.analyse(signal)[..., bins]
-        own = power(self._framing.analyse(outputs)[..., bins]) + 1e-20
-        cross = spectra[1:] * spectra[:1].conj()
-        cross /= abs(cross) + 1e-20
-        places = np.einsum("ntf,mtf->nmf", (own / own.sum(axis=0)) ** 4, cross) / own.shape[1]
-        if self._places is None:
-            self._places = places
-            return list(range(len(outputs)))
-        weights = 1 / np.arange(bins.start, bins.stop)
-        fits = np.einsum("imf,jmf,f->ij", self._places.conj(), places, weights).real
-        order = best_order(fits[None, :, :, None])[0, :, 0].tolist()
-        self._places = 0.5 * self._places + places[order]
-        return order
+        return self.follow(gather(signal, outputs, self._rate))
+
+    def follow(self, heard: Heard) -> list[int]:
+        """As `order`. Somebody who is unlike every known talker takes an unused place."""
+        if not self._accounts:
+            order = list(range(len(heard)))
+            if any(talkers := _taught([None] * len(heard), heard, order)):
+                self._accounts = [_Account(0, talkers)]
+            return order
+        options = [
+            (account.odds + odds, account, order)
+            for account in self._accounts
+            for odds, order in _orders(account.talkers, heard)
+        ]
+        given = max(options, key=lambda option: option[0])[2]
+        seconds = np.array([clues.seconds if clues else 0 for clues in heard])
+        if seconds.max() > LEAST_SECONDS:
+            options = [
+                (
+                    odds - DISSENT * _say(seconds[order][np.not_equal(order, given)].sum()),
+                    account,
+                    order,
+                )
+                for odds, account, order in options
+            ]
+            options.sort(key=lambda option: -option[0])
+            self._accounts = [
+                _Account(odds, _taught(account.talkers, heard, order))
+                for odds, account, order in options[:ACCOUNTS]
+            ]
+        return given
+
+
+def _orders(talkers: Heard, heard: Heard) -> list[tuple[float, list[int]]]:
+    """The best order and those one swap away, each with its log odds."""
+    from scipy.optimize import linear_sum_assignment
+
+    odds = np.array(
+        [[_odds(each, clues) if each and clues else 0 for clues in heard] for each in talkers]
+    )
+    places, best = linear_sum_assignment(odds + 1e-6 * np.eye(len(heard)), maximize=True)
+    orders = [best.tolist()]
+    for i, j in combinations(places, 2):
+        # Swaps among the silent, or among unused places, would only repeat an account.
+        if (heard[best[i]] or heard[best[j]]) and (talkers[i] or talkers[j]):
+            orders.append(best.tolist())
+            orders[-1][i], orders[-1][j] = orders[0][j], orders[0][i]
+    return [(odds[places, order].sum(), order) for order in orders]
+
+
+def _odds(talker: Clues, clues: Clues) -> float:
+    """Roughly the log odds that they are one person."""
+    distances = np.array([distance(talker, clues) for distance in _DISTANCES])
+    return _WEIGHTS @ np.log(_EVEN / (distances + _FLOORS)) * _say(clues.seconds)
+
+
+def _say(seconds: float) -> float:
+    return seconds / (seconds + 1)
+
+
+def _taught(talkers: Heard, heard: Heard, order: list[int]) -> Heard:
+    taught = list(talkers)
+    for place, output in enumerate(order):
+        if (clues := heard[output]) and clues.seconds > LEAST_SECONDS:
+            known = talkers[place]
+            taught[place] = known.joined(clues, PLACE_SECONDS, VOICE_SECONDS) if known else clues
+    return taught

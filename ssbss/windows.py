@@ -11,6 +11,7 @@ from ssdb.devices import Array, Device, to_device
 from .filters import filtered
 from .mask import masked
 from .method import Method, Solution
+from .splits import merged, merging
 from .tape import Tape
 from .tracking import Tracker
 
@@ -63,8 +64,10 @@ class Pipeline:
             # A short last stretch has more to learn from the next window.
             if stop < samples and found and found[-1].solution.start > solved + window // 2:
                 stop = found.pop().solution.start
-            if len(found) > 1 or stop - solved < samples:
-                found = [self._tracked(each, tape, tracker) for each in found]
+            if len(found) == 1 and stop - solved == samples:
+                yield self._alone(found[0], tape)
+                return
+            found = [self._tracked(each, tape, tracker) for each in found]
             current += [each.solution for each in found]
             solved = stop
             ready = stop if stop == samples else stop - self._margin
@@ -81,8 +84,10 @@ class Pipeline:
             tape, tracker = Tape(), Tracker(self.method.framing.rate)
             tape.append(signal)
             found = self._placed(solutions, np.array([0]), signal.shape[1], 0, tape.stop)
-            if len(found) > 1:
-                found = [self._tracked(each, tape, tracker) for each in found]
+            if len(found) == 1:
+                pieces.append(self._alone(found[0], tape))
+                continue
+            found = [self._tracked(each, tape, tracker) for each in found]
             outputs = self.render(tape, 0, tape.stop, [each.solution for each in found])
             pieces.append(Piece(outputs, found))
         return pieces
@@ -138,13 +143,24 @@ class Pipeline:
             found.append(Stretch(replace(each, start=first, stop=last), seconds))
         return found
 
+    def _alone(self, stretch: Stretch, tape: Tape) -> Piece:
+        """A whole recording that is one stretch: it is filtered once, and needs no tracking."""
+        signal, solution = tape.take(0, tape.stop), stretch.solution
+        linear = self._linear(signal, [0], [solution.filters])
+        matrix = merging(to_device(linear[0], "cpu"), self.method.framing.rate)
+        if matrix is not None:
+            solution, linear = merged(solution, matrix), to_device(matrix, self.device) @ linear
+        outputs = self._finished(signal, linear, [0], [solution])
+        return Piece(outputs, [replace(stretch, solution=solution)])
+
     def _tracked(self, stretch: Stretch, tape: Tape, tracker: Tracker) -> Stretch:
+        """With each voice whole, and in its own output."""
         solution = stretch.solution
         signal = tape.take(solution.start, solution.stop)
-        on_device = to_device(signal, self.device)
-        outputs = filtered(on_device, self.method.framing, [0], [solution.filters[0]])
-        order = tracker.order(signal, to_device(outputs, "cpu"))
-        return replace(stretch, solution=solution.reordered(order))
+        outputs = to_device(self._linear(signal, [0], [solution.filters[:1]])[0], "cpu")
+        if (matrix := merging(outputs, self.method.framing.rate)) is not None:
+            solution, outputs = merged(solution, matrix), matrix @ outputs
+        return replace(stretch, solution=solution.reordered(tracker.order(signal, outputs)))
 
     def render(self, tape: Tape, start: int, stop: int, solutions: list[Solution]) -> np.ndarray:
         """The outputs between two positions."""
@@ -152,12 +168,21 @@ class Pipeline:
             return np.zeros((len(self.wanted), self.sources, stop - start), np.float32)
         first = self._context(start)
         signal, starts = tape.take(first, stop + self._margin), [s.start - first for s in solutions]
-        rows = [each.filters.reshape(-1, *each.filters.shape[2:]) for each in solutions]
+        linear = self._linear(signal, starts, [each.filters for each in solutions])
+        return self._finished(signal, linear, starts, solutions)[..., start - first : stop - first]
+
+    def _linear(self, signal: np.ndarray, starts: list[int], filters: list[Array]) -> Array:
+        """(wanted microphones, sources, samples), on the device."""
+        rows = [each.reshape(-1, *each.shape[2:]) for each in filters]
         outputs = filtered(to_device(signal, self.device), self.method.framing, starts, rows)
-        outputs = outputs.reshape(len(self.wanted), self.sources, -1)
+        return outputs.reshape(-1, self.sources, signal.shape[1])
+
+    def _finished(
+        self, signal: np.ndarray, linear: Array, starts: list[int], solutions: list[Solution]
+    ) -> np.ndarray:
         if not self.mask:
-            return to_device(outputs[..., start - first : stop - first], "cpu")
-        outputs = to_device(masked(outputs, self.mask, starts, [s.noise for s in solutions]), "cpu")
+            return to_device(linear, "cpu")
+        outputs = to_device(masked(linear, self.mask, starts, [s.noise for s in solutions]), "cpu")
         if not (loud := self.sounding(signal)).all():
             outputs *= loud.repeat(self._cell)[: signal.shape[1]]
-        return outputs[..., start - first : stop - first]
+        return outputs
