@@ -29,6 +29,7 @@ class Output:
     format: Literal["wav", "flac"] = "wav"
     overwrite: bool = False
     report: bool = False
+    """Also write report.html."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Separated:
 
     mix: Path
     files: tuple[Path, ...] = ()
+    """The audio files, and then the report if there is one."""
     voices: tuple[Named, ...] = ()
     """One for each audio file."""
     gain: float = 1.0
@@ -104,7 +106,7 @@ def _separate(
         with _progress(watch) as advance, outputs.staged(folder, output.overwrite) as stage:
             job = ready[0] if ready else _job(separator, mix)
             pieces = ready[1] if ready else job.pieces()
-            voices, names, gain = _write(separator, job, pieces, stage, output, advance)
+            voices, names, gain = _write(separator, mix, job, pieces, stage, output, advance)
     except (Error, OSError, MemoryError) as error:
         cause = str(error).removeprefix(f"{mix}: ") or "not enough memory"
         return Separated(mix, problem=f"{mix}: {cause}")
@@ -129,6 +131,7 @@ def _progress(watch: Watch) -> Iterator[Watch]:
 
 def _write(
     separator: Separator,
+    mix: Path,
     job: Job,
     pieces: Iterable[Piece],
     stage: Path,
@@ -140,7 +143,11 @@ def _write(
     if output.format == "flac" and channels > _FLAC_CHANNELS:
         raise InputError(f"FLAC holds at most {_FLAC_CHANNELS} channels: write WAV instead")
     drafts = [stage / f".{source}.wav" for source in range(job.pipeline.sources)]
-    listener, peak = separator.listener(rate), 0.0
+    listener, peak, report = separator.listener(rate), 0.0, None
+    if output.report:
+        from .report import Report
+
+        report = Report(separator, job, mix)
     with ExitStack() as stack:
         files = [
             stack.enter_context(outputs.writing(draft, rate, channels, job.samples))
@@ -151,9 +158,12 @@ def _write(
             for source, file in enumerate(files):
                 file.write(images[:, source])
             listener.hear(piece.outputs[0])
+            if report:
+                report.see(piece)
             peak = max(peak, float(abs(images).max(initial=0)))
             watch(len(images) / job.samples)
     voices = listener.names()
+    extras = [report.write(stage, voices, drafts)] if report else []
     names = [f"{safe_filename(each.name)}.{output.format}" for each in voices]
     gain = outputs.gain_for_flac(peak) if output.format == "flac" else 1.0
     for voice, name in zip(voices, names, strict=True):
@@ -163,4 +173,4 @@ def _write(
             drafts[voice.source].rename(stage / name)
     for draft in drafts:
         draft.unlink(missing_ok=True)
-    return voices, names, gain
+    return voices, names + extras, gain

@@ -22,7 +22,7 @@ AUDIO = Path(__file__).parents[1] / "data" / "demo"
 )
 @device_option
 def demo(out: Path, device: str) -> None:
-    """Build a database, separate two synthetic voices and print the gain."""
+    """Build a database, separate and name two synthetic voices, and print the gain."""
     import ssdb
 
     from .. import outputs, trials
@@ -34,7 +34,7 @@ def demo(out: Path, device: str) -> None:
         database = ssdb.build(Path(folder) / "voices.zarr", AUDIO / "voices")
         say(f"Enrolled the synthetic voices {' and '.join(database.labels)}.")
         separator, planned = Separator(database=database, device=device), plan([mix], out)
-        again = Output(overwrite=bool(outputs.written_in(planned[0][1])))
+        again = Output(overwrite=bool(outputs.written_in(planned[0][1])), report=True)
         (done,) = separate_files(separator, planned, again)
     if done.problem:
         raise ssdb.Error(done.problem)
@@ -43,6 +43,7 @@ def demo(out: Path, device: str) -> None:
     (case,) = trials.cases([mix], AUDIO / "references")
     scores = trials.means([trials.run(case, trials.from_folder(out))])
     say(f"Separated {out / mix.name} into:")
-    for file in done.files:
-        say(f"  {file}")
+    for file, voice in zip(done.files, done.voices, strict=False):
+        say(f"  {file}  ({voice.confidence:.0%} sure)" if voice.confidence else f"  {file}")
+    say(f"To see and hear them, open {done.files[-1]}")
     say(f"SDR rose by {scores['sdr_gain']:.1f} dB.")

@@ -1,0 +1,38 @@
+"""The objective in each iteration, laid out for drawing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..method import Method
+from ..search.ladder import Ladder
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The iterations at one frame length. Values at different lengths cannot be compared."""
+
+    milliseconds: int
+    values: list[float]
+
+    @property
+    def points(self) -> list[tuple[float, float]]:
+        """From the top left of a unit square."""
+        values = np.array(self.values)
+        across = np.linspace(0, 1, len(values)) if len(values) > 1 else np.array([0.5])
+        down = (values.max() - values) / np.ptp(values) if np.ptp(values) else 0 * values + 0.5
+        return list(zip(across.round(4).tolist(), down.round(4).tolist(), strict=True))
+
+
+def curves(objective: np.ndarray, method: Method) -> list[Curve]:
+    framings, cuts = [method.framing], []
+    if isinstance(method, Ladder):
+        framings = [rung.framing for rung in method.rungs]
+        # The first rung may have been repeated, so count from the end.
+        later = [rung.step.iterations for rung in method.rungs[1:]]
+        cuts = [len(objective) - sum(later[index:]) for index in range(len(later))]
+    return [
+        Curve(round(framing.milliseconds), part.tolist())
+        for framing, part in zip(framings, np.split(objective, cuts), strict=True)
+        if len(part)
+    ]
