@@ -26,6 +26,8 @@ class Clues:
     """Averages over the frames in which one talker is heard."""
 
     seconds: float
+    span: np.ndarray
+    """The frames between which nearly all of them lie."""
     place: np.ndarray
     """(2, microphones - 1, bins): cross-spectra with the first, and differences in power."""
     mean: np.ndarray
@@ -51,6 +53,7 @@ class Clues:
         spread = share * later.covariance + (1 - share) * self.covariance
         return Clues(
             min(self.seconds + later.seconds, voice_seconds),
+            later.span,
             self.place + moved * (later.place - self.place),
             self.mean + share * shift,
             spread + share * (1 - share) * np.outer(shift, shift),
@@ -73,6 +76,7 @@ def gather(signal: np.ndarray, outputs: np.ndarray, rate: int) -> list[Clues | N
     return [
         Clues(
             frames.sum() * framing.hop / rate,
+            np.quantile(np.flatnonzero(frames), [0.05, 0.95]),
             _place(spectra[:, frames], shares[n, frames] ** 2 * onsets[n, frames]),
             *_voice(own[n, frames] * shares[n, frames]),
         )

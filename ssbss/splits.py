@@ -15,10 +15,12 @@ from ssdb.framing import power
 
 from .method import Solution
 
-INDEPENDENCE = 0.1
+INDEPENDENCE = 0.22
 """Outputs less independent than this hold one voice."""
 SURE_SECONDS = 10
 """In less time, two talkers have less chance to differ, and the limit falls in proportion."""
+EVEN_SHARE = 0.3
+"""It falls too where the weaker output holds less than this: there is less to mend."""
 
 _BAND = slice(8, 320)
 """125 to 5,000 Hz."""
@@ -44,10 +46,10 @@ def lingering(power: np.ndarray) -> np.ndarray:
     return held
 
 
-def merging(outputs: np.ndarray, rate: int) -> np.ndarray | None:
+def merging(outputs: np.ndarray, rate: int, caution: float = 1.0) -> np.ndarray | None:
     """The matrix that leaves each voice of (sources, samples) in one output, if any is split."""
     spectra = listening(rate).analyse(outputs)[..., _BAND]
-    limit = INDEPENDENCE * min(1, outputs.shape[1] / rate / SURE_SECONDS)
+    limit = INDEPENDENCE * min(1, outputs.shape[1] / rate / SURE_SECONDS) / caution
     matrix, left = np.eye(len(outputs), dtype=np.float32), list(range(len(outputs)))
     while len(left) > 1 and spectra.size:
         each = power(spectra) + 1e-20
@@ -56,10 +58,16 @@ def merging(outputs: np.ndarray, rate: int) -> np.ndarray | None:
             break
         weaker, stronger = sorted(pair, key=lambda n: each[n].sum())
         spectra[stronger] += spectra[weaker]
-        matrix[stronger] += (1 - _TRACE) * matrix[weaker]
-        matrix[weaker] *= _TRACE
+        matrix = pouring(len(outputs), weaker, stronger) @ matrix
         left.remove(weaker)
     return matrix if len(left) < len(outputs) else None
+
+
+def pouring(count: int, source: int, target: int) -> np.ndarray:
+    """The matrix that empties one output into another."""
+    matrix = np.eye(count, dtype=np.float32)
+    matrix[[source, target], source] = _TRACE, 1 - _TRACE
+    return matrix
 
 
 def merged(solution: Solution, matrix: np.ndarray) -> Solution:
@@ -76,7 +84,9 @@ def merged(solution: Solution, matrix: np.ndarray) -> Solution:
 
 def _independence(pair: np.ndarray, limit: float) -> float:
     """Of two outputs' power, (2, frames, bins). Either sign alone is sometimes wrong."""
-    outburst = _outburst(pair)
+    energies = pair.sum(axis=(1, 2))
+    evenness = min(1, energies.min() / energies.sum() / EVEN_SHARE)
+    outburst = _outburst(pair) / (evenness**0.5 + 1e-9)
     return outburst if outburst > _BEYOND_DOUBT * limit else outburst * _discord(pair) ** 2
 
 

@@ -5,7 +5,7 @@ who spoke when are therefore kept, and each stretch is ordered by the one that l
 """
 
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 
@@ -17,7 +17,11 @@ PLACE_SECONDS = 1.5
 VOICE_SECONDS = 120.0
 LEAST_SECONDS = 0.15
 """Less speech than this teaches nothing."""
-DISSENT = 2.0
+KNOWN_SECONDS = 3.0
+"""A talker heard for this long is half known."""
+SURE = 2.0
+"""The lead in log odds that it takes to give one talker two outputs."""
+DISSENT = 3.0
 """What an account loses by differing from the order that was given out."""
 
 _DISTANCES = delay_distance, response_distance, voice_distance
@@ -49,6 +53,19 @@ class Tracker:
         `signal` is the stretch at the microphones, (mics, samples).
         """
         return self.follow(gather(signal, outputs, self._rate))
+
+    def stepped(self, heard: Heard) -> tuple[int, int] | None:
+        """Two outputs, if they hold one known talker before and after a step."""
+        for account in self._accounts[:1]:
+            odds = _table(account.talkers, heard)
+            ranked = np.sort(odds, axis=0)
+            sure = np.flatnonzero(ranked[-1] - ranked[-2:][0] > SURE)
+            for i, j in permutations(sure.tolist(), 2):
+                before, after = heard[i], heard[j]
+                alike = odds[:, i].argmax() == odds[:, j].argmax()
+                if alike and before and after and before.span[1] < after.span[0]:
+                    return i, j
+        return None
 
     def follow(self, heard: Heard) -> list[int]:
         """As `order`. Somebody who is unlike every known talker takes an unused place."""
@@ -85,9 +102,7 @@ def _orders(talkers: Heard, heard: Heard) -> list[tuple[float, list[int]]]:
     """The best order and those one swap away, each with its log odds."""
     from scipy.optimize import linear_sum_assignment
 
-    odds = np.array(
-        [[_odds(each, clues) if each and clues else 0 for clues in heard] for each in talkers]
-    )
+    odds = _table(talkers, heard)
     places, best = linear_sum_assignment(odds + 1e-6 * np.eye(len(heard)), maximize=True)
     orders = [best.tolist()]
     for i, j in combinations(places, 2):
@@ -98,10 +113,19 @@ def _orders(talkers: Heard, heard: Heard) -> list[tuple[float, list[int]]]:
     return [(odds[places, order].sum(), order) for order in orders]
 
 
+def _table(talkers: Heard, heard: Heard) -> np.ndarray:
+    return np.array([[_odds(a, b) if a and b else 0 for b in heard] for a in talkers])
+
+
 def _odds(talker: Clues, clues: Clues) -> float:
     """Roughly the log odds that they are one person."""
     distances = np.array([distance(talker, clues) for distance in _DISTANCES])
-    return _WEIGHTS @ np.log(_EVEN / (distances + _FLOORS)) * _say(clues.seconds)
+    return (
+        _WEIGHTS
+        @ np.log(_EVEN / (distances + _FLOORS))
+        * _say(clues.seconds)
+        * _say(talker.seconds / KNOWN_SECONDS)
+    )
 
 
 def _say(seconds: float) -> float:

@@ -8,10 +8,11 @@ import numpy as np
 from ssdb import Framing
 from ssdb.devices import Array, Device, to_device
 
+from .clues import gather
 from .filters import filtered
 from .mask import masked
 from .method import Method, Solution
-from .splits import merged, merging
+from .splits import merged, merging, pouring
 from .tape import Tape
 from .tracking import Tracker
 
@@ -21,6 +22,8 @@ WINDOW = 20
 _SILENCE = 1e-9
 """The power of digital silence, at the most, where the recording's is 1."""
 _CELL = 0.032
+_CAUTION = 2.0
+"""Most stretches of a conversation hold one voice, but few whole recordings do."""
 
 
 @dataclass(frozen=True)
@@ -147,7 +150,7 @@ class Pipeline:
         """A whole recording that is one stretch: it is filtered once, and needs no tracking."""
         signal, solution = tape.take(0, tape.stop), stretch.solution
         linear = self._linear(signal, [0], [solution.filters])
-        matrix = merging(to_device(linear[0], "cpu"), self.method.framing.rate)
+        matrix = merging(to_device(linear[0], "cpu"), self.method.framing.rate, _CAUTION)
         if matrix is not None:
             solution, linear = merged(solution, matrix), to_device(matrix, self.device) @ linear
         outputs = self._finished(signal, linear, [0], [solution])
@@ -155,12 +158,14 @@ class Pipeline:
 
     def _tracked(self, stretch: Stretch, tape: Tape, tracker: Tracker) -> Stretch:
         """With each voice whole, and in its own output."""
-        solution = stretch.solution
+        solution, rate = stretch.solution, self.method.framing.rate
         signal = tape.take(solution.start, solution.stop)
         outputs = to_device(self._linear(signal, [0], [solution.filters[:1]])[0], "cpu")
-        if (matrix := merging(outputs, self.method.framing.rate)) is not None:
+        if (matrix := merging(outputs, rate)) is not None:
             solution, outputs = merged(solution, matrix), matrix @ outputs
-        return replace(stretch, solution=solution.reordered(tracker.order(signal, outputs)))
+        if pair := tracker.stepped(heard := gather(signal, outputs, rate)):
+            solution, heard[pair[0]] = merged(solution, pouring(self.sources, *pair)), None
+        return replace(stretch, solution=solution.reordered(tracker.follow(heard)))
 
     def render(self, tape: Tape, start: int, stop: int, solutions: list[Solution]) -> np.ndarray:
         """The outputs between two positions."""
