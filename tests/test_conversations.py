@@ -1,0 +1,146 @@
+"""Each voice stays whole and in one output, through turns, pauses and movement."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.signal import fftconvolve
+
+import ssbss
+from acoustics import METHODS, RATE, demo, response, scene, voice
+from ssbss import windows
+from ssbss.clues import gather
+from ssbss.splits import merging
+from ssbss.tracking import Tracker
+from ssdb import Framing
+
+TURNS = [
+    (0, 40, 0, 5),
+    (1, 130, 4, 9),
+    (1, 110, 9, 12),
+    (0, 60, 25, 32),  # After a pause longer than a window, and a step taken in silence.
+    (1, 110, 33, 36),
+    (0, 60, 35, 40),
+]
+"""Talker, angle, and from which second to which."""
+
+
+def spoken(talker, angle, start, stop):
+    """(samples, 2)."""
+    dry = voice(talker).take(np.arange(int(start * RATE), int(stop * RATE)), mode="wrap")
+    return 0.05 * fftconvolve(dry[:, None], response(angle, 2, 0), axes=0)[: len(dry)]
+
+
+def conversation(turns, noise=1e-4):
+    """The mixture and the talkers at the first microphone, both (samples, 2)."""
+    images = np.zeros((turns[-1][-1] * RATE, 2, 2))
+    for talker, angle, start, stop in turns:
+        images[start * RATE : stop * RATE, talker] += spoken(talker, angle, start, stop)
+    hiss = np.random.default_rng(0).normal(0, noise, (len(images), 2))
+    return images.sum(axis=1) + hiss, images[..., 0]
+
+
+def least_snr(truth, outputs):
+    """Of the worse talker, in the better order."""
+    errors = [((truth - each) ** 2).sum(axis=0) for each in (outputs, outputs[:, ::-1])]
+    return max(10 * np.log10((truth**2).sum(axis=0) / error).min() for error in errors)
+
+
+def heard(*turns):
+    """A stretch with each turn in an output of its own, and hiss in any other."""
+    images = [spoken(*turn) for turn in turns]
+    outputs = np.random.default_rng(0).normal(0, 1e-4, (2, len(images[0])))
+    signal = sum(images).T + outputs
+    outputs[: len(images)] += [image[:, 0] for image in images]
+    return signal, outputs
+
+
+@pytest.fixture
+def short_windows(monkeypatch):
+    monkeypatch.setattr(windows, "WINDOW", 6)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_talker_alone_stays_whole(method):
+    mixture, _ = conversation([(0, 40, 0, 3)])
+    frames = abs(Framing().analyse(demo()[1].T)) ** 2
+    database = np.concatenate(frames) + 1e-9 if method == "paper" else None
+    outputs = ssbss.separate(mixture, RATE, method=method, database=database).sources
+    errors = ((outputs - mixture[:, :1]) ** 2).sum(axis=0)
+    assert errors.min() < 0.02 * (mixture[:, 0] ** 2).sum()
+
+
+def test_two_talkers_leave_a_third_output_empty():
+    mixture, _ = scene(mics=3, seconds=6)
+    energies = np.sort((ssbss.separate(mixture, RATE, sources=3).sources ** 2).sum(axis=0))
+    assert energies[0] < 0.02 * energies[1]
+
+
+def test_a_voice_divided_by_frequency_is_mended():
+    whole = spoken(0, 40, 0, 4)[:, 0]
+    spectrum = np.fft.rfft(whole)
+    part = np.fft.irfft(spectrum * np.where(np.arange(len(spectrum)) // 1000 % 2, 0.9, 0.1))
+    outputs = np.stack([part, whole - part])
+    mended = merging(outputs, RATE) @ outputs
+    np.testing.assert_allclose(mended.sum(axis=0), whole, atol=1e-6)
+    assert (mended**2).sum(axis=1).min() < 1e-5 * (whole**2).sum()
+
+
+def test_two_voices_are_not_merged():
+    assert merging(demo()[1].T, RATE) is None
+
+
+def test_the_filters_of_a_mended_voice_give_its_output():
+    mixture, _ = conversation([(1, 130, 0, 3)])
+    result = ssbss.separate(mixture, RATE, method="iva")
+    np.testing.assert_allclose(result.filters.apply(mixture), result.sources, atol=1e-5)
+
+
+@pytest.mark.parametrize("noise", [1e-4, 0])
+@pytest.mark.usefixtures("short_windows")
+def test_voices_keep_their_outputs(noise):
+    mixture, truth = conversation(TURNS, noise)
+    result = ssbss.separate(mixture, RATE)
+    assert len(result.filters.starts) > 4
+    assert least_snr(truth, result.sources) > 15
+    assert abs(result.sources[13 * RATE : 24 * RATE]).max() <= 10 * noise
+
+
+@pytest.mark.usefixtures("short_windows")
+def test_joins_do_not_click():
+    mixture, _ = scene(seconds=14)
+    spectrum = np.fft.rfft(mixture, axis=0)
+    spectrum[len(spectrum) // 2 :] = 0  # A click would be all that is heard above 4 kHz.
+    result = ssbss.separate(np.fft.irfft(spectrum, axis=0), RATE, linear=True)
+    assert len(result.filters.starts) > 1
+    spectrum = np.fft.rfft(result.sources, axis=0)
+    spectrum[: 5 * len(spectrum) // 8] = 0
+    clicks = np.fft.irfft(spectrum, axis=0)[RATE:-RATE]
+    assert abs(clicks).max() < 1e-3 * result.sources.std()
+
+
+def test_talkers_who_exchange_places_are_known_by_voice():
+    tracker = Tracker(RATE)
+    assert tracker.order(*heard((0, 60, 0, 10), (1, 100, 0, 10))) == [0, 1]
+    assert tracker.order(*heard((1, 70, 10, 20), (0, 90, 10, 20))) == [1, 0]
+
+
+def test_a_newcomer_takes_the_unused_output():
+    tracker = Tracker(RATE)
+    assert tracker.order(*heard((0, 40, 0, 4))) == [0, 1]
+    assert tracker.order(*heard((0, 50, 4, 8))) == [0, 1]
+    assert tracker.order(*heard((1, 130, 8, 12))) == [1, 0]
+
+
+def test_a_misleading_stretch_does_not_persist():
+    tracker = Tracker(RATE)
+    tracker.order(*heard((0, 40, 0, 8), (1, 130, 0, 8)))
+    first, second = gather(*heard((0, 40, 8, 10), (1, 130, 8, 10)), RATE)
+    tracker.follow([replace(first, place=second.place), replace(second, place=first.place)])
+    assert tracker.order(*heard((0, 40, 10, 16), (1, 130, 10, 16))) == [0, 1]
+
+
+@pytest.mark.parametrize("level", [0, 1e-3, 1])
+def test_noise_and_silence_give_no_clues(level):
+    noise = np.random.default_rng(0).normal(0, level, (2, 5 * RATE))
+    assert gather(noise, noise, RATE) == [None, None]
