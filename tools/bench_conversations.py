@@ -16,12 +16,12 @@ from pathlib import Path
 import click
 import numpy as np
 import soundfile
+from fast_bss_eval.numpy import si_sdr
 from scipy.optimize import linear_sum_assignment
 from scipy.signal import fftconvolve, resample_poly
 
 import ssbss
 from bench_build import command
-from ssbss.scoring import evaluate
 from ssdb import Framing
 
 RATE = 16_000
@@ -164,6 +164,14 @@ def shares(references: np.ndarray, outputs: np.ndarray) -> np.ndarray:
     return table[linear_sum_assignment(table, maximize=True)]
 
 
+def improvement(conversation: Conversation, outputs: np.ndarray) -> float:
+    """In scale-invariant SDR over the whole: BSS Eval's filters would take gigabytes to fit."""
+    truth = conversation.references.astype(np.float64)
+    unmixed = conversation.mixture[[0] * len(truth)]
+    after, before = (si_sdr(truth, each.astype(np.float64)).mean() for each in (outputs, unmixed))
+    return after - before
+
+
 def speed(data: Path, minutes: int, seed: int) -> None:
     """Time the command on a stereo file at 48 kHz, which is written a minute at a time."""
     rng = np.random.default_rng(seed)
@@ -192,9 +200,9 @@ def main(data: Path, minutes: int, talkers: int, seed: int, still: bool, timed: 
     for title, each in conversations(data, talkers, 60 * minutes, seed, not still):
         outputs = separator.separate(each.mixture.T, RATE).sources
         every.append(100 * shares(each.references, outputs.T))
-        gain = np.mean(evaluate(each.references.T, outputs, each.mixture.T).sdr_gain)
+        gain = improvement(each, outputs.T)
         listed = "  ".join(f"{share:5.1f}%" for share in every[-1])
-        click.echo(f"{title:12}  in one output {listed}  SDR improvement {gain:5.1f} dB")
+        click.echo(f"{title:12}  in one output {listed}  SI-SDR improvement {gain:5.1f} dB")
     click.echo(f"mean {np.mean(every):.1f}%, least {np.min(every):.1f}%")
 
 
