@@ -1,29 +1,54 @@
-"""The last stage of the default method: turning down what a linear filter leaves behind."""
+"""The last stage of the default method: moving what a linear filter leaves in the wrong output."""
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ssdb import Framing
-from ssdb.devices import Array
+from ssdb.devices import Array, namespace
 from ssdb.framing import power
 
 from .filters import frame_spans
+from .method import Solution
 
-LEAKAGE = 0.2
-"""How much of the other outputs' power is taken to have leaked into each output."""
+LEAKAGE_MARGIN = 15.0
+"""The bins in which a source is alone leak the least, by about this much."""
+MOST_LEAKAGE = 0.3
 NOISE_MARGIN = 3.0
+_ECHO = 0.5
+_ECHO_ABOVE_NOISE = 100
+"""Echoes are far weaker than their source, which must be this loud for them to outdo the noise."""
+
+
+def leakage(power: Array) -> Array:
+    """The share of the others' power to expect in an output, (batch,), from the loudest bins."""
+    xp, strongest = namespace(power), power.max(axis=1)
+    ratios = xp.log(power.sum(axis=1) / strongest - (1 - 1e-6))
+    typical = xp.exp((strongest * ratios).sum(axis=(1, 2)) / strongest.sum(axis=(1, 2)))
+    return xp.minimum(LEAKAGE_MARGIN * typical, MOST_LEAKAGE)
 
 
 def masked(
-    outputs: Array, framing: Framing, starts: Sequence[int], noise: Sequence[Array]
+    outputs: Array,
+    mics: Array,
+    framing: Framing,
+    starts: Sequence[int],
+    solutions: Sequence[Solution],
 ) -> Array:
     """A Wiener mask on (wanted microphones, sources, samples), the same at each microphone.
 
-    `noise` is the outputs' steady noise, (sources, 1, bins), in each stretch.
+    What the outputs then lack of `mics`, (wanted microphones, samples), is leakage and echoes.
+    It goes to whoever is loud or just was. Last, steady noise is turned down.
     """
-    spectra = framing.analyse(outputs)
-    own = power(spectra[0])
-    total = (1 - LEAKAGE) * own + (LEAKAGE * own.sum(axis=0) + 1e-30)
-    for span, steady in zip(frame_spans(framing, starts, own.shape[1]), noise, strict=True):
-        total[:, span] += NOISE_MARGIN * steady
-    spectra *= own / total
+    spectra, mixture = framing.analyse(outputs), framing.analyse(mics)
+    own = power(spectra[0]) + np.float32(1e-30)
+    recent = own.copy()
+    recent[:, 1:] += _ECHO * own[:, :-1]
+    for span, each in zip(frame_spans(framing, starts, own.shape[1]), solutions, strict=True):
+        part, mine, claims = spectra[:, :, span], own[:, span], recent[:, span]
+        expected = (1 - each.leakage) * mine + each.leakage * mine.sum(axis=0)
+        part *= mine / expected
+        claims /= claims.sum(axis=0) + _ECHO_ABOVE_NOISE * each.noise.min(axis=0)
+        part += claims * (mixture[:, span] - part.sum(axis=1))[:, None]
+        part *= expected / (expected + NOISE_MARGIN * each.noise)
     return framing.synthesise(spectra, outputs.shape[-1])

@@ -25,8 +25,10 @@ class Solution:
     """(sources, frames, bins), at the method's `framing`."""
     matches: Array | None
     """(sources, frames, bands)."""
-    noise: Array | None = None
-    """Steady noise in each output, (sources, 1, bins), at the mask's framing."""
+    noise: Array = None
+    """For the mask, if any: steady noise in each output, (sources, 1, bins), at its framing."""
+    leakage: Array = None
+    """For the mask: the share of the others' power that is left in an output."""
 
     def reordered(self, order: list[int]) -> "Solution":
         """With its sources in another order."""
@@ -60,9 +62,9 @@ def filters_for(mixture: Mixture, demixing: Array, wanted: Sequence[int]) -> Arr
     return namespace(demixing).stack(scaled, axis=1)
 
 
-def solutions(samples: int, filters: Array, fit: Fit, noise: Array | None = None) -> list[Solution]:
+def solutions(samples: int, filters: Array, fit: Fit, *for_mask: Array) -> list[Solution]:
     """A batch, as one whole-length solution for each of its signals."""
-    parts = filters, fit.objective, fit.variances, fit.matches, noise
+    parts = filters, fit.objective, fit.variances, fit.matches, *for_mask
     return [
         Solution(0, samples, *(None if part is None else part[item] for part in parts))
         for item in range(len(filters))

@@ -27,6 +27,8 @@ _LOOKAHEAD = 0.23
 _FADE = 0.016
 _AFRESH = 0.4
 """Filters are solved from scratch once this share of their history is new, or else refined."""
+_CAUTION = 0.5
+"""A hint of movement is enough to solve from scratch, which then decides."""
 
 
 class Stream:
@@ -54,7 +56,7 @@ class Stream:
         self._restart()
 
     def _restart(self) -> None:
-        self._tape, self._tracker = Tape(), Tracker(self._rate)
+        self._tape, self._tracker = Tape(), Tracker()
         self._channels: Channels | None = None
         self._solution: Solution | None = None
         self._heard = self._given = self._solved = self._still_since = 0
@@ -104,11 +106,11 @@ class Stream:
         pipeline = self._separator.pipeline(self._rate, len(channels.used))
         tape = Tape()
         tape.append(channels.normalised(samples))
-        if not (found := pipeline._solve(tape.take(0, tape.stop), 0)):
+        if not (found := pipeline.solve(tape.take(0, tape.stop), 0)):
             return
         if self._channels and self._channels.used != channels.used:
-            self._tracker = Tracker(self._rate)
-        self._solution = pipeline._tracked(found[-1], tape, self._tracker).solution
+            self._tracker = Tracker()
+        self._solution = pipeline.tracked(found[-1], tape, self._tracker).solution
         self._channels, self._solved = channels, now
         self._still_since += self._solution.start
 
@@ -121,7 +123,7 @@ class Stream:
         signal = to_device(signal[None], self._separator.device)
         mixture = Mixture.of(signal, method.framing, self._settings.sources)
         fit = refine(mixture, solution.filters, method.rungs[-1].bands, 1)
-        if movement.cuts(mixture, fit)[0]:
+        if movement.cuts(mixture, fit, _CAUTION)[0]:
             return False
         self._solution = replace(solution, filters=filters_for(mixture, fit.demixing, [0])[0])
         return True

@@ -9,7 +9,7 @@ from itertools import combinations, permutations
 
 import numpy as np
 
-from .clues import Clues, delay_distance, gather, response_distance, voice_distance
+from .clues import Clues, delay_distance, response_distance, voice_distance
 
 ACCOUNTS = 6
 PLACE_SECONDS = 1.5
@@ -43,16 +43,8 @@ class _Account:
 class Tracker:
     """Remembers the voice of each output's talker, and where they were last heard."""
 
-    def __init__(self, rate: int) -> None:
-        self._rate = rate
+    def __init__(self) -> None:
         self._accounts: list[_Account] = []
-
-    def order(self, signal: np.ndarray, outputs: np.ndarray) -> list[int]:
-        """Which of a stretch's linear outputs, (sources, samples), belongs in each place.
-
-        `signal` is the stretch at the microphones, (mics, samples).
-        """
-        return self.follow(gather(signal, outputs, self._rate))
 
     def stepped(self, heard: Heard) -> tuple[int, int] | None:
         """Two outputs, if they hold one known talker before and after a step."""
@@ -68,7 +60,10 @@ class Tracker:
         return None
 
     def follow(self, heard: Heard) -> list[int]:
-        """As `order`. Somebody who is unlike every known talker takes an unused place."""
+        """Which of a stretch's outputs belongs in each place.
+
+        Somebody who is unlike every known talker takes an unused place.
+        """
         if not self._accounts:
             order = list(range(len(heard)))
             if any(talkers := _taught([None] * len(heard), heard, order)):

@@ -56,21 +56,21 @@ class Pipeline:
 
     def run(self, blocks: Iterable[np.ndarray], samples: int) -> Iterator[Piece]:
         framing, tape, blocks = self.method.framing, Tape(), iter(blocks)
-        window, tracker = WINDOW * framing.rate, Tracker(framing.rate)
+        window, tracker = WINDOW * framing.rate, Tracker()
         current: list[Solution] = []
         solved = written = 0
         while solved < samples:
             stop = samples if self.is_one_window(samples - solved) else solved + window
             while tape.stop < stop:
                 tape.append(next(blocks))
-            found = self._solve(tape.take(solved, stop), solved)
+            found = self.solve(tape.take(solved, stop), solved)
             # A short last stretch has more to learn from the next window.
             if stop < samples and found and found[-1].solution.start > solved + window // 2:
                 stop = found.pop().solution.start
             if len(found) == 1 and stop - solved == samples:
                 yield self._alone(found[0], tape)
                 return
-            found = [self._tracked(each, tape, tracker) for each in found]
+            found = [self.tracked(each, tape, tracker) for each in found]
             current += [each.solution for each in found]
             solved = stop
             ready = stop if stop == samples else stop - self._margin
@@ -84,13 +84,13 @@ class Pipeline:
         """Equally shaped signals, each one window with no digital silence, as one batch."""
         batch, pieces = to_device(np.stack(signals), self.device), []
         for signal, solutions in zip(signals, self.method.solve(batch, self.wanted), strict=True):
-            tape, tracker = Tape(), Tracker(self.method.framing.rate)
+            tape, tracker = Tape(), Tracker()
             tape.append(signal)
             found = self._placed(solutions, np.array([0]), signal.shape[1], 0, tape.stop)
             if len(found) == 1:
                 pieces.append(self._alone(found[0], tape))
                 continue
-            found = [self._tracked(each, tape, tracker) for each in found]
+            found = [self.tracked(each, tape, tracker) for each in found]
             outputs = self.render(tape, 0, tape.stop, [each.solution for each in found])
             pieces.append(Piece(outputs, found))
         return pieces
@@ -119,8 +119,8 @@ class Pipeline:
         hop = self.method.framing.hop
         return max(0, (start - self._margin) // hop * hop)
 
-    def _solve(self, signal: np.ndarray, start: int) -> list[Stretch]:
-        """Digital silence is cut out first: its frames would count as much as any others."""
+    def solve(self, signal: np.ndarray, start: int) -> list[Stretch]:
+        """One window's stretches. Digital silence is cut out, or it would count as sound."""
         loud, cell, stop = self.sounding(signal), self._cell, start + signal.shape[1]
         if not loud.all():
             signal = signal[:, loud.repeat(cell)[: signal.shape[1]]]
@@ -156,7 +156,7 @@ class Pipeline:
         outputs = self._finished(signal, linear, [0], [solution])
         return Piece(outputs, [replace(stretch, solution=solution)])
 
-    def _tracked(self, stretch: Stretch, tape: Tape, tracker: Tracker) -> Stretch:
+    def tracked(self, stretch: Stretch, tape: Tape, tracker: Tracker) -> Stretch:
         """With each voice whole, and in its own output."""
         solution, rate = stretch.solution, self.method.framing.rate
         signal = tape.take(solution.start, solution.stop)
@@ -187,7 +187,8 @@ class Pipeline:
     ) -> np.ndarray:
         if not self.mask:
             return to_device(linear, "cpu")
-        outputs = to_device(masked(linear, self.mask, starts, [s.noise for s in solutions]), "cpu")
+        mics = to_device(signal[list(self.wanted)], self.device)
+        outputs = to_device(masked(linear, mics, self.mask, starts, solutions), "cpu")
         if not (loud := self.sounding(signal)).all():
             outputs *= loud.repeat(self._cell)[: signal.shape[1]]
         return outputs

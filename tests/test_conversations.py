@@ -120,24 +120,24 @@ def test_joins_do_not_click():
 
 
 def test_talkers_who_exchange_places_are_known_by_voice():
-    tracker = Tracker(RATE)
-    assert tracker.order(*heard((0, 60, 0, 10), (1, 100, 0, 10))) == [0, 1]
-    assert tracker.order(*heard((1, 70, 10, 20), (0, 90, 10, 20))) == [1, 0]
+    tracker = Tracker()
+    assert tracker.follow(gather(*heard((0, 60, 0, 10), (1, 100, 0, 10)), RATE)) == [0, 1]
+    assert tracker.follow(gather(*heard((1, 70, 10, 20), (0, 90, 10, 20)), RATE)) == [1, 0]
 
 
 def test_a_newcomer_takes_the_unused_output():
-    tracker = Tracker(RATE)
-    assert tracker.order(*heard((0, 40, 0, 4))) == [0, 1]
-    assert tracker.order(*heard((0, 50, 4, 8))) == [0, 1]
-    assert tracker.order(*heard((1, 130, 8, 12))) == [1, 0]
+    tracker = Tracker()
+    assert tracker.follow(gather(*heard((0, 40, 0, 4)), RATE)) == [0, 1]
+    assert tracker.follow(gather(*heard((0, 50, 4, 8)), RATE)) == [0, 1]
+    assert tracker.follow(gather(*heard((1, 130, 8, 12)), RATE)) == [1, 0]
 
 
 def test_a_misleading_stretch_does_not_persist():
-    tracker = Tracker(RATE)
-    tracker.order(*heard((0, 40, 0, 8), (1, 130, 0, 8)))
+    tracker = Tracker()
+    tracker.follow(gather(*heard((0, 40, 0, 8), (1, 130, 0, 8)), RATE))
     first, second = gather(*heard((0, 40, 8, 10), (1, 130, 8, 10)), RATE)
     tracker.follow([replace(first, place=second.place), replace(second, place=first.place)])
-    assert tracker.order(*heard((0, 40, 10, 16), (1, 130, 10, 16))) == [0, 1]
+    assert tracker.follow(gather(*heard((0, 40, 10, 16), (1, 130, 10, 16)), RATE)) == [0, 1]
 
 
 @pytest.mark.parametrize("level", [0, 1e-3, 1])

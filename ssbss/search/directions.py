@@ -104,6 +104,9 @@ def _directions(mixture: Mixture) -> tuple[Array, Array]:
 
     delays = xp.zeros_like(gains)
     delays[:, 1:] = lags[peaks]
+    # Talkers come in order of direction, which lasts as long as they do not pass each other.
+    by_direction = xp.take_along_axis(delays[:, 1:2], chosen, 2).argsort(axis=2)
+    chosen = xp.take_along_axis(chosen, by_direction, 2)
     return xp.take_along_axis(delays, chosen, 2), xp.take_along_axis(gains, chosen, 2)
 
 

@@ -8,6 +8,7 @@ from ssdb import Framing
 from ssdb.devices import Array, namespace
 
 from ..loop import Fit
+from ..mask import leakage
 from ..method import Solution, filters_for, solutions
 from ..mixture import Mixture
 from . import directions, movement
@@ -98,7 +99,7 @@ class Ladder:
             fit = _after(fit, refine(mixture, filters[:, 0], rung.bands, rung.step.iterations))
             trust = samples / (samples + rung.step.doubt * rung.framing.frame)
             filters += trust * (filters_for(mixture, fit.demixing, wanted) - filters)
-        return solutions(samples, filters, fit, noise)
+        return solutions(samples, filters, fit, noise, leakage(mixture.power(filters[:, 0])))
 
 
 def _after(earlier: Fit, fit: Fit) -> Fit:

@@ -15,8 +15,8 @@ from .. import kernels
 from ..loop import Fit, Update
 from ..mixture import Mixture
 
-PENALTY = 10.0
-"""What a cut must gain, per bin and pair of sources. Where nobody moves, the best gains 4 to 6."""
+PENALTY = 7.0
+"""What a cut must gain, per bin and pair of sources."""
 SHORTEST = 1.0
 """Seconds between cuts."""
 
@@ -25,17 +25,20 @@ _BINS = 96
 _BAND = 60, 6000
 
 
-def cuts(mixture: Mixture, fit: Fit) -> list[list[int]]:
-    """For each mixture of the batch, the samples at which to change filters."""
+def cuts(mixture: Mixture, fit: Fit, caution: float = 1.0) -> list[list[int]]:
+    """For each mixture of the batch, the samples at which to change filters.
+
+    Less `caution` finds them sooner, and also where there are none.
+    """
     framing, frames = mixture.framing, mixture.frames
-    shortest = round(SHORTEST * framing.rate / framing.hop)
+    shortest = round(caution * SHORTEST * framing.rate / framing.hop)
     if frames < 3 * shortest:
         return [[] for _ in fit.demixing]
     low, high = (min(hertz * framing.frame // framing.rate, framing.bins - 1) for hertz in _BAND)
     bins = slice(low, high, max(1, (high - low) // _BINS))
     parts = mixture.spectra[..., bins], fit.demixing[:, : mixture.sources, :, bins]
     outputs = kernels.demix(*map(namespace(fit.demixing).ascontiguousarray, parts))
-    penalty, found = PENALTY * comb(mixture.sources, 2), []
+    penalty, found = caution * PENALTY * comb(mixture.sources, 2), []
     for own, variances in zip(outputs, fit.variances[..., bins], strict=True):
         sums = _running_covariances(own, variances)
         edges = _best_edges(sums, shortest, penalty)
@@ -60,7 +63,9 @@ def _gains(sums: Array, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
     identity = xp.tile(xp.eye(count, dtype=np.complex64)[:, :, None], (len(own), 1, 1, bins))
     best = 2 * kernels.invert(Update(pairwise=True)(covariances, identity, count))[1]
     rescaled = sum(xp.log(covariances[:, n, n, n].real + 1e-30) for n in range(count))
-    return np.nan_to_num(to_device((best + rescaled).mean(axis=1), "cpu")) * (stops - starts)
+    # A move changes every bin. A new note, which must not count, changes a few.
+    typical = np.median(np.nan_to_num(to_device(best + rescaled, "cpu")), axis=1)
+    return typical * (stops - starts)
 
 
 def _best_edges(sums: Array, shortest: int, penalty: float) -> list[int]:

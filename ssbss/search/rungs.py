@@ -22,6 +22,8 @@ SPARE_LOADING = 0.2
 it, a filter with spare coefficients and few frames learns to cancel its own source."""
 
 _NOISE_BANDS = 16
+_NOISE_FRAMES = 12
+"""Fewer frames than this may well hold no silent moment."""
 _PAIRWISE = Update(pairwise=True)
 
 
@@ -57,6 +59,7 @@ def steady_noise(at_mics: Array) -> Array:
     width, edge = bins // _NOISE_BANDS, min(3, (frames - 1) // 2)  # The ends are padded.
     inner = at_mics[..., edge : frames - edge, : _NOISE_BANDS * width]
     least = inner.reshape(*leading, -1, _NOISE_BANDS, width).mean(axis=-1).min(axis=(1, 2))
+    least *= min(1, inner.shape[2] / _NOISE_FRAMES) ** 3
     return least[:, xp.minimum(xp.arange(bins) // width, _NOISE_BANDS - 1)]
 
 
