@@ -129,4 +129,11 @@ def _described(done: "Separated") -> dict[str, object]:
         {"file": str(file), "name": voice.name, "confidence": voice.confidence}
         for file, voice in zip(done.files, done.voices, strict=False)
     ]
-    return {"mix": str(done.mix), "sources": sources, "gain": done.gain, "error": done.problem}
+    report = next(map(str, done.files[len(done.voices) :]), None)
+    return {
+        "mix": str(done.mix),
+        "sources": sources,
+        "report": report,
+        "gain": done.gain,
+        "error": done.problem,
+    }

@@ -6,12 +6,14 @@ float32 or complex64. `noise` (batch, bins) is the power of a faint, spatially w
 is taken to be part of the mixture: it keeps every power positive and every matrix invertible.
 """
 
+from functools import cache
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from ssdb.devices import Array, device_of, namespace
+from ssdb.devices import Array, Device, device_of, namespace
 from ssdb.threads import cores, shares, spread
 
 _TILE = 16
@@ -19,14 +21,19 @@ _WORK_PER_THREAD = 600_000
 
 
 def _run(name: str, extent: int, work: int, *args: Any) -> None:
-    """Call a kernel on the device of its arrays; the CPU's cores share range(extent)."""
-    device = device_of(next(arg for arg in args if hasattr(arg, "shape")))
-    function = getattr(import_module(f"{__name__}.{device}"), name)
+    """Call a kernel on the device of its last array; the CPU's cores share range(extent)."""
+    device = device_of(args[-2] if args[-1] is None else args[-1])
+    function = getattr(_kernels(device), name)
     if device == "cuda" or work < 2 * _WORK_PER_THREAD:
         function((0, extent), *args)
     else:
         parts = shares(extent, min(cores(), work // _WORK_PER_THREAD))
         spread(lambda span: function(span, *args), parts)
+
+
+@cache
+def _kernels(device: Device) -> ModuleType:
+    return import_module(f"{__name__}.{device}")
 
 
 def _tiles(array: Array) -> int:

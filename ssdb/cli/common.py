@@ -1,5 +1,6 @@
 """What the ssdb and ssbss commands share. Importing it loads neither NumPy nor Zarr."""
 
+import gc
 import json
 import sys
 from collections.abc import Iterable
@@ -56,6 +57,7 @@ class Group(click.Group):
         return self._plugins[cmd_name].load()
 
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(100_000)  # Collecting during the imports takes a tenth of a short run.
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

@@ -148,12 +148,12 @@ def scan(
                                 wanted[i, count], count = members[member], count + 1
                             alive &= alive - 1
                     counts[i], survivors = count, survivors + count
-            if 3 * survivors > ROWS * TILE:
-                failures[first] += 1
+            dense = 3 * survivors > height * TILE
+            failures[first] = failures[first] + 1 if dense else 0
+            if dense and height > 2:
                 score(_ROWS, queries, first, weights, members, scores, rows)
-            else:
-                failures[first] = 0
-                for i in range(height):
-                    if counts[i]:
-                        few = wanted[i, : counts[i]]
-                        score((0,), queries, first + i, weights, few, scores, rows)
+                continue
+            for i in range(height):
+                if dense or counts[i]:
+                    few = members if dense else wanted[i, : counts[i]]
+                    score((0,), queries, first + i, weights, few, scores, rows)
