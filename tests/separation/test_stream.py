@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import ssbss
+from acoustics import RATE, gain, scene, snr
+
+MIXTURE, IMAGES = scene(seconds=6)
+
+
+def streamed(stream, audio, sizes):
+    parts, given = [], 0
+    for chunk in np.split(audio, np.cumsum(sizes)):
+        parts.append(stream.process(chunk))
+        given += len(chunk)
+        assert 0 <= given - sum(map(len, parts)) <= stream.delay * RATE
+    return np.concatenate([*parts, stream.finish()])
+
+
+def test_chunks_of_any_size_give_one_result_within_the_delay():
+    stream = ssbss.Stream(RATE, 2)
+    assert stream.delay <= 0.5
+    whole = streamed(stream, MIXTURE, np.array([], int))
+    sizes = np.random.default_rng(0).choice([0, 1, 160, 700], 400)
+    assert_array_equal(streamed(stream, MIXTURE, sizes), whole)
+    late = slice(2 * RATE, None)
+    filed = ssbss.separate(MIXTURE, RATE).sources
+    truth = IMAGES[late, :, 0]
+    assert gain(truth, whole[late], MIXTURE[late]) > gain(truth, filed[late], MIXTURE[late]) - 4
+    assert snr(truth, whole[late]) > 12
+
+
+@pytest.mark.parametrize("options", [{"method": "iva"}, {"delay": 0.15}, {"linear": True}], ids=str)
+def test_silence_first_and_other_settings(options):
+    audio = np.vstack([np.zeros((RATE, 2)), MIXTURE])
+    sources = streamed(ssbss.Stream(RATE, 2, **options), audio, [3000] * 30)
+    assert not sources[: RATE // 2].any()
+    assert snr(IMAGES[-2 * RATE :, :, 0], sources[-2 * RATE :]) > 6
+
+
+@pytest.mark.parametrize("samples", [0, 1, 100, 6160, 6161])
+def test_a_short_stream_comes_back_whole(samples):
+    sources = streamed(ssbss.Stream(RATE, 2), MIXTURE[5000 : 5000 + samples], [50])
+    assert sources.shape == (samples, 2) and np.isfinite(sources).all()
+
+
+def test_a_bad_chunk_is_refused_and_loses_nothing():
+    stream = ssbss.Stream(RATE, 2)
+    first = stream.process(MIXTURE[:9000])
+    for bad, cause in ((MIXTURE[:10, :1], "samples, 2"), ([[0, 0], [0, np.nan]], "sample 9001")):
+        with pytest.raises(ssbss.InputError, match=cause):
+            stream.process(bad)
+    found = np.concatenate([first, stream.process(MIXTURE[9000:20_000]), stream.finish()])
+    assert_array_equal(found, streamed(stream, MIXTURE[:20_000], [10]))
