@@ -26,7 +26,7 @@ def remove(db: str, labels: Sequence[str], files: Sequence[str], as_json: bool) 
       ssdb remove voices.zarr --label ana --label ben
       ssdb remove voices.zarr --file ana/take2.wav
     """
-    report(ssdb.remove(db, labels=labels, files=files), as_json)
+    report(ssdb.remove(db, labels=labels, files=files or None), as_json)
 
 
 @click.command()

@@ -22,7 +22,7 @@ def remove(
     path: PathLike,
     *,
     labels: str | Iterable[str] = (),
-    files: PathLike | Iterable[PathLike] = (),
+    files: PathLike | Iterable[PathLike] | None = None,
 ) -> Database:
     """Delete labels, or single files, from the disk along with all that was derived from them.
 
@@ -32,8 +32,11 @@ def remove(
     with changing(path) as change:
         manifest = change.manifest
         labelled = Database(change.reader, manifest).select(labels).recordings
-        within = labelled or manifest.recordings
-        doomed = {each for name in listed(files) for each in _named(within, name)} or {*labelled}
+        if files is None:
+            doomed = {*labelled}
+        else:
+            within = labelled or manifest.recordings
+            doomed = {each for name in listed(files) for each in _named(within, name)}
         if not doomed:
             raise InputError("nothing to remove: name a label or a file")
         kept = [each for each in manifest.recordings if each not in doomed]

@@ -27,6 +27,7 @@ def test_a_removed_file_leaves_the_disk_with_all_that_came_from_it(path, voices,
     [
         ({}, "nothing to remove"),
         ({"labels": ["ana", "nobody"]}, "no label 'nobody'"),
+        ({"labels": "ana", "files": []}, "nothing to remove"),
         ({"files": "ake1.wav"}, "no file"),
         ({"files": "take1.wav"}, "could be"),
     ],
