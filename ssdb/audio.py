@@ -69,8 +69,11 @@ def find(paths: PathLike | Iterable[PathLike]) -> list[Path]:
     Folders are listed in sorted order without their hidden entries. A named file is
     kept whatever it is, so that reading it says what is wrong.
     """
+    names = listed(paths)
+    if "" in names:  # Path would take it for the current folder.
+        raise InputError("an audio file's name is empty: give a file or a folder")
     found: list[Path] = []
-    for path in map(Path, listed(paths)):
+    for path in map(Path, names):
         inside = sorted(_walk(path, set())) if path.is_dir() else [path]
         if not inside:
             raise InputError(f"{path}: no audio in this folder: give WAV, FLAC, Ogg or MP3 files")

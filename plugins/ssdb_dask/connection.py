@@ -15,6 +15,7 @@ from typing import Any
 
 from distributed import Client, Future, KilledWorker
 from distributed.client import ClosedClientError
+from distributed.comm import get_address_host_port
 
 import ssdb
 
@@ -34,6 +35,9 @@ class Connection:
     def __init__(self, address: str) -> None:
         self._address = address
         try:
+            # A client that fails on a malformed address cannot be closed, and hangs the exit.
+            if not get_address_host_port(address)[0]:
+                raise ValueError("the address names no host")
             self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             raise ssdb.UnavailableError(

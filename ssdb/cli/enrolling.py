@@ -22,7 +22,14 @@ label_option = click.option(
 @click.argument("db", type=click.Path())
 @audio_argument
 @label_option
-@click.option("--rate", default=16_000, show_default=True, help="Sample rate to store, in Hz.")
+@click.option(
+    "--rate",
+    type=click.IntRange(1),
+    default=16_000,
+    show_default=True,
+    metavar="HZ",
+    help="Sample rate to store.",
+)
 @click.option(
     "--frame",
     type=click.IntRange(1, 4000),

@@ -90,3 +90,11 @@ def test_help_loads_neither_dask_nor_numpy():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--scheduler" in result.stdout
     assert not {"distributed", "dask", "numpy"} & set(result.stderr.split())
+
+
+@pytest.mark.parametrize("address", ["", ":1", f"foo://{HOST}:1", f"tcp://{HOST}:abc"])
+def test_a_malformed_address_is_refused_before_connecting(address, monkeypatch):
+    connection = pytest.importorskip("ssdb_dask.connection")
+    monkeypatch.setattr(connection, "Client", lambda *_, **__: pytest.fail("it connected"))
+    with pytest.raises(ssdb.UnavailableError, match="give the address"), ssdb.cluster(address):
+        pass

@@ -98,3 +98,9 @@ def test_find_takes_recordings_once_and_passes_over_the_rest(tmp_path):
     (tmp_path / "bare").mkdir()
     with pytest.raises(ssdb.InputError, match="no audio in this folder"):
         ssdb.audio.find(tmp_path / "bare")
+
+
+def test_an_empty_name_is_not_the_current_folder(voices, monkeypatch):
+    monkeypatch.chdir(voices)
+    with pytest.raises(ssdb.InputError, match="name is empty"):
+        ssdb.audio.find(["ana", ""])
