@@ -4,15 +4,20 @@ python tools/torture.py --kills 200 --corruptions 200 --writers 4
 """
 
 import hashlib
+import itertools
 import multiprocessing
 import os
 import random
 import shutil
+import signal
+import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
@@ -21,6 +26,7 @@ import numpy as np
 import soundfile
 
 import ssdb
+import ssdb_faiss
 from ssdb.cli import main as ssdb_command
 from ssdb.store.reader import Reader
 
@@ -33,7 +39,7 @@ COMMANDS = {
     "remove file": f"remove {DB} --file old/ana/1.wav",
     "compact": f"compact {DB}",
     "merge": f"merge {DB} other.zarr",
-    "index": f"index {DB}",
+    "index": f"index {DB} --device cpu",
 }
 """The commands to kill. Each starts from a copy of BASE, except `build`; add a line for another."""
 
@@ -57,11 +63,27 @@ def flipped(data: bytes, bit: int) -> bytes:
     return bytes(changed)
 
 
-def start(*lines: str) -> BaseProcess:
+def die_in_commit(step: int) -> None:
+    """Kill this process that many file operations after it starts on the new manifest."""
+    steps, began = itertools.count(), False
+
+    def count(event: str, arguments: tuple[object, ...]) -> None:
+        nonlocal began
+        if event in ("open", "os.rename", "os.remove", "os.rmdir"):
+            began = began or "draft-" in str(arguments[0])
+            if began and next(steps) == step:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(count)
+
+
+def start(*lines: str, fatal_step: int | None = None) -> BaseProcess:
     """Run ssdb commands in a fork, so that kills fall on their work and not on imports."""
 
     def run() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        if fatal_step is not None:
+            die_in_commit(fatal_step)
         for line in lines:
             if status := ssdb_command.main(line.split(), standalone_mode=False):
                 raise SystemExit(status)
@@ -94,6 +116,19 @@ def prepare(rng: random.Random) -> None:
     ssdb.attach(ssdb.open(BASE), "sample", {"values": np.arange(100)})
     for module in ("ssdb.store.editing", "scipy.fft", "scipy.sparse"):
         import_module(module)
+    if find_spec("faiss"):
+        prepare_index()
+    else:
+        del COMMANDS["index"]
+        click.echo("index is left out: it needs the extra faiss")
+
+
+def prepare_index() -> None:
+    """Make `index` store arrays even for so small a database, and load its kernels once."""
+    ssdb_faiss.index = partial(ssdb_faiss.index, smallest=1)
+    reset()
+    if not ssdb_faiss.index(ssdb.open(DB), device="cpu").map:
+        raise Failure("the index has no arrays for a kill to interrupt")
 
 
 def reset(*, empty: bool = False) -> None:
@@ -121,7 +156,10 @@ def state() -> tuple[int, str] | None:
 
 
 def kill(count: int, rng: random.Random) -> Counter[str]:
-    """Each kill must leave the old or the new database, and the command must then succeed."""
+    """Each kill must leave the old or the new database, and the command must then succeed.
+
+    The commit is too brief for random times to find, so half of the kills are aimed at it.
+    """
     outcomes: Counter[str] = Counter()
     for index, (name, line) in enumerate(COMMANDS.items()):
         reset(empty=name == "build")
@@ -131,16 +169,23 @@ def kill(count: int, rng: random.Random) -> Counter[str]:
         remaining = len(range(index, count, len(COMMANDS)))
         while remaining:
             reset(empty=name == "build")
-            process = start(line)
-            process.join(rng.uniform(0, seconds))
-            process.kill()
+            if remaining % 2:
+                process = start(line, fatal_step=int(2 ** rng.uniform(0, 5)))
+            else:
+                process = start(line)
+                process.join(rng.uniform(0, seconds))
+                process.kill()
             process.join()
             if process.exitcode == 0:
                 continue  # It finished first, which is no kill.
+            if process.exitcode != -signal.SIGKILL:
+                finish(process)
             remaining -= 1
             if (found := state()) not in (old, new):
                 raise Failure(f"a killed {name} left neither the old nor the new database")
-            outcomes[f"{name}: {'old' if found == old else 'new'}"] += 1
+            littered = ssdb.verify(DB).leftovers if found else any(DB.glob("*-*"))
+            outcome = ("old" if found == old else "new") + ", with leftovers" * bool(littered)
+            outcomes[f"{name}: {outcome}"] += 1
             if found == old:
                 finish(start(line))
                 if state() != new or ssdb.verify(DB).leftovers:
