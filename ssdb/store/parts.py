@@ -4,23 +4,52 @@ import math
 import os
 import secrets
 import zlib
+from collections.abc import Awaitable
 from pathlib import Path
 
 import numpy as np
 import zarr
 from msgspec.structs import replace
+from zarr.abc.buffer import Buffer
 from zarr.codecs import Crc32cCodec, ZstdCodec
+from zarr.storage import LocalStore
 
 from .manifest import MANIFEST, Part, Stored
 
 _CHUNKS_AT_ONCE = 8
 
 
+class _Store(LocalStore):
+    """A folder that holds a failed write back until `check`.
+
+    Zarr would raise while its other writes are under way, and those would then bring back
+    a part that had been swept.
+    """
+
+    _failure: OSError | None = None
+
+    async def set(self, key: str, value: Buffer) -> None:
+        await self._noted(super().set(key, value))
+
+    async def set_if_not_exists(self, key: str, value: Buffer) -> None:
+        await self._noted(super().set_if_not_exists(key, value))
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    async def _noted(self, write: Awaitable[None]) -> None:
+        try:
+            await write
+        except OSError as error:
+            self._failure = error
+
+
 class ArrayWriter:
     """An array that grows by whole chunks, so that no file is written twice."""
 
-    def __init__(self, group: zarr.Group, name: str, chunk_bytes: int, compressed: bool) -> None:
-        self._group, self._name = group, name
+    def __init__(self, store: _Store, name: str, chunk_bytes: int, compressed: bool) -> None:
+        self._store, self._name = store, name
         self._chunk_bytes, self._compressed = chunk_bytes, compressed
         self._waiting: list[np.ndarray] = []
         self._array: zarr.Array | None = None
@@ -56,8 +85,10 @@ class ArrayWriter:
         if self._array is None:
             # Zarr pads the last chunk, so an array that is written at once gets even chunks.
             chunks = max(1, -(-count // self._rows_per_chunk()))
-            self._array = self._group.create_array(
-                self._name,
+            self._array = zarr.create_array(
+                self._store,
+                name=self._name,
+                zarr_format=3,
                 shape=(count, *rows.shape[1:]),
                 dtype=rows.dtype.name,
                 chunks=(max(1, -(-count // chunks)), *rows.shape[1:]),
@@ -69,6 +100,7 @@ class ArrayWriter:
             self._array[:] = rows[:count]
         elif count:
             self._array.append(rows[:count])
+        self._store.check()
         self._waiting, self._written = [rows[count:].copy()], self._written + count
         return self._array
 
@@ -80,12 +112,14 @@ class PartWriter:
         self.name = f"{kind}-{secrets.token_hex(8)}"
         self._folder = root / self.name
         self._folder.mkdir()
-        self._group = zarr.create_group(self._folder, zarr_format=3)
+        self._store = _Store(self._folder)
+        zarr.create_group(self._store, zarr_format=3)
+        self._store.check()
         self._arrays: dict[str, ArrayWriter] = {}
 
     def array(self, name: str, chunk_bytes: int, *, compressed: bool = False) -> ArrayWriter:
         """A new array, which needs at least one `append`."""
-        self._arrays[name] = ArrayWriter(self._group, name, chunk_bytes, compressed)
+        self._arrays[name] = ArrayWriter(self._store, name, chunk_bytes, compressed)
         return self._arrays[name]
 
     def finish(self) -> Part:

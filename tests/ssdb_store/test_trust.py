@@ -1,9 +1,11 @@
+import asyncio
 import errno
 import itertools
 import json
 import os
 import subprocess
 import sys
+import time
 import zlib
 from pathlib import Path
 
@@ -13,7 +15,7 @@ import zarr
 from numcodecs import Zstd
 
 import ssdb
-from ssdb_store.sounds import files, forge, table
+from ssdb_store.sounds import files, forge, save, table, voice
 
 ROOT = Path(__file__).parents[2]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and resource limits")
@@ -21,10 +23,11 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and resou
 
 @posix_only
 def test_kills_corruptions_and_crowds_lose_nothing():
-    line = [sys.executable, ROOT / "tools/torture.py", "--kills=12", "--corruptions=40"]
+    line = [sys.executable, ROOT / "tools/torture.py", "--kills=14", "--corruptions=40"]
     result = subprocess.run(line, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("nothing lost") == 3
+    assert all(stage in result.stdout for stage in ("old, with leftovers", "new"))
 
 
 def test_a_disk_that_fills_at_any_step_leaves_a_whole_version(path, extra, monkeypatch):
@@ -45,6 +48,23 @@ def test_a_disk_that_fills_at_any_step_leaves_a_whole_version(path, extra, monke
         assert files(path) == before
     assert step > 10
     assert len(ssdb.open(path).recordings) == 5
+
+
+def test_no_write_outlives_the_one_that_filled_the_disk(path, tmp_path, monkeypatch):
+    long = save(tmp_path / "cy/long.wav", np.tile(voice(170, seed=4), 20))
+    before, write = files(path), zarr.storage.LocalStore.set
+
+    async def filling(store, key, value):
+        if key == "audio/c.0":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        await asyncio.sleep(0.2 * key.startswith("audio/c."))
+        await write(store, key, value)
+
+    monkeypatch.setattr(zarr.storage.LocalStore, "set", filling)
+    with pytest.raises(ssdb.DatabaseError, match="No space left"):
+        ssdb.add(path, long)
+    time.sleep(0.4)
+    assert files(path) == before
 
 
 @posix_only
