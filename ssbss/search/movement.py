@@ -15,10 +15,13 @@ from .. import kernels
 from ..loop import Fit, Update
 from ..mixture import Mixture
 
-PENALTY = 7.0
+PENALTY = 10.0
 """What a cut must gain, per bin and pair of sources."""
 SHORTEST = 1.0
 """Seconds between cuts."""
+
+_BREADTH = 0.5
+"""What a cut must gain in its median bin, against its mean."""
 
 _CELLS = 48
 _BINS = 96
@@ -55,7 +58,7 @@ def _running_covariances(outputs: Array, variances: Array) -> Array:
 
 
 def _gains(sums: Array, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
-    """How far the objective of each stretch falls, per bin, if it mixes the outputs anew."""
+    """How far the objective of each stretch falls if it mixes the outputs anew, (n, bins)."""
     xp, device, (_, count, _, _, bins) = namespace(sums), device_of(sums), sums.shape
     # A little of the whole keeps the matrices of a silent stretch invertible.
     own = sums[to_device(stops, device)] - sums[to_device(starts, device)] + sums[-1] * 1e-3
@@ -63,9 +66,7 @@ def _gains(sums: Array, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
     identity = xp.tile(xp.eye(count, dtype=np.complex64)[:, :, None], (len(own), 1, 1, bins))
     best = 2 * kernels.invert(Update(pairwise=True)(covariances, identity, count))[1]
     rescaled = sum(xp.log(covariances[:, n, n, n].real + 1e-30) for n in range(count))
-    # A move changes every bin. A new note, which must not count, changes a few.
-    typical = np.median(np.nan_to_num(to_device(best + rescaled, "cpu")), axis=1)
-    return typical * (stops - starts)
+    return np.nan_to_num(to_device(best + rescaled, "cpu")) * (stops - starts)[:, None]
 
 
 def _best_edges(sums: Array, shortest: int, penalty: float) -> list[int]:
@@ -77,7 +78,7 @@ def _best_edges(sums: Array, shortest: int, penalty: float) -> list[int]:
     for stop in range(1, cells + 1, 8):  # In parts, to bound the memory.
         lengths = grid[None, stop : stop + 8] - grid[:, None]
         starts, stops = np.nonzero(lengths >= shortest)
-        table[starts, stops + stop] = _gains(sums, grid[starts], grid[stops + stop])
+        table[starts, stops + stop] = _gains(sums, grid[starts], grid[stops + stop]).mean(axis=1)
     best, before = np.zeros(cells + 1), np.zeros(cells + 1, int)
     for stop in range(1, cells + 1):
         options = best[:stop] + table[:stop, stop] - penalty
@@ -90,5 +91,17 @@ def _best_edges(sums: Array, shortest: int, penalty: float) -> list[int]:
         low = max(edges[i] - step, edges[i - 1] + shortest)
         near = np.arange(low, min(edges[i] + step, edges[i + 1] - shortest) + 1)
         left, right = np.full_like(near, edges[i - 1]), np.full_like(near, edges[i + 1])
-        edges[i] = int(near[(_gains(sums, left, near) + _gains(sums, near, right)).argmax()])
+        edges[i] = int(near[(_gains(sums, left, near) + _gains(sums, near, right)).sum(1).argmax()])
+    return _confirmed(sums, edges)
+
+
+def _confirmed(sums: Array, edges: list[int]) -> list[int]:
+    """The inner edges that pay in most bins. A move changes every bin; a new note, a few."""
+    while len(edges) > 2:
+        before, at, after = (np.array(each) for each in (edges[:-2], edges[1:-1], edges[2:]))
+        gains = _gains(sums, before, at) + _gains(sums, at, after) - _gains(sums, before, after)
+        typical = np.median(gains, axis=1) / (abs(gains.mean(axis=1)) + 1e-9)
+        if typical.min() >= _BREADTH:
+            break
+        del edges[typical.argmin() + 1]
     return edges[1:-1]
