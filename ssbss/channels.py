@@ -9,27 +9,32 @@ from numpy.typing import ArrayLike
 from ssdb import InputError
 
 MOST_CHANNELS = 32
+CELL = 0.032
+"""Seconds: the shortest silence or dropout that counts."""
+_LONG_DROPOUT = 1.0
+"""Seconds in all. A channel with less loses only those moments; one with more is not to be used."""
 _DEAD = 1e-5
 """A channel this far below the loudest, in power, holds no signal."""
 _COPY = 3e-5
 """Nor does one of which the others leave only this share unexplained."""
 
 
-def as_samples(audio: ArrayLike, offset: int = 0) -> np.ndarray:
+def as_samples(audio: ArrayLike, offset: int = 0, widest: int = MOST_CHANNELS) -> np.ndarray:
     """(samples, microphones) as finite floats; integer PCM gets a full scale of 1."""
     samples = np.asarray(audio)
     if samples.dtype.kind not in "fiu":
         raise InputError(f"audio must be real numbers: got {samples.dtype}")
     if samples.ndim == 1:
         samples = samples[:, None]
-    if samples.ndim != 2 or samples.shape[1] > MOST_CHANNELS:
+    if samples.ndim != 2 or samples.shape[1] > widest:
         raise InputError(
-            f"audio must be (samples, microphones), with at most {MOST_CHANNELS} microphones: "
+            f"audio must be (samples, microphones), with at most {widest} microphones: "
             f"got {samples.shape}; transpose it if microphones come first"
         )
     if samples.dtype.kind != "f":
         bits = 8 * samples.dtype.itemsize
         return samples / (2.0 ** (bits - 1) if bits <= 32 else 1.0)
+    samples = samples.astype(np.promote_types(samples.dtype, np.float32), copy=False)
     if samples.size and not -1e30 < samples.min() <= samples.max() < 1e30:
         sample, channel = np.argwhere(~(abs(samples) < 1e30))[0]
         raise InputError(
@@ -39,16 +44,34 @@ def as_samples(audio: ArrayLike, offset: int = 0) -> np.ndarray:
     return samples
 
 
+def swings(rows: np.ndarray, cell: int) -> np.ndarray:
+    """The range of (channels, samples) within each cell. A last, short one borrows from before."""
+    whole = rows.shape[1] // cell * cell
+    parts = [np.ptp(rows[:, :whole].reshape(len(rows), -1, cell), axis=-1)]
+    if whole < rows.shape[1]:
+        parts.append(np.ptp(rows[:, -cell:], axis=-1, keepdims=True))
+    return np.concatenate(parts, axis=1)
+
+
+def dropouts(swings: np.ndarray) -> np.ndarray:
+    """Where a channel is dead while another is plainly heard, given swings at unit level."""
+    loudest = swings.max(axis=0)
+    return (swings < 1e-4 * loudest) & (loudest > 0.5)
+
+
 class Survey:
     """The sums that describe a recording, gathered block by block."""
 
-    def __init__(self, blocks: Iterable[np.ndarray], channels: int) -> None:
+    def __init__(self, blocks: Iterable[np.ndarray], channels: int, rate: int) -> None:
         self.samples, self.sounding = 0, 0
+        self.swings = [np.empty((channels, 0), np.float32)]
+        """Of each block's cells."""
         self._sums, self._products = np.zeros(channels), np.zeros((channels, channels))
         for block in blocks:
             rows = np.ascontiguousarray(block.T, np.float64)
             self.samples += len(block)
             self.sounding += int(np.count_nonzero(rows.any(axis=0)))
+            self.swings.append(swings(rows, round(CELL * rate)).astype(np.float32))
             self._sums += rows.sum(axis=1)
             self._products += np.einsum("it,jt->ij", rows, rows)
 
@@ -112,16 +135,17 @@ def candidates(
 
 
 def usable(survey: Survey, offered: list[int], sources: int, reference: int | None) -> Channels:
-    """The offered channels, less those that are dead or follow from the others."""
-    rest = survey.covariance
-    variances, used = rest.diagonal().copy(), []
+    """The offered channels, less those that are dead, drop out or follow from the others."""
+    variances = survey.covariance.diagonal()
     if not (loudest := variances[offered].max()):
         raise InputError("the audio is all zeros or constant: there is nothing to separate")
-    for channel in offered:
-        live = variances[channel] > _DEAD * loudest
-        if live and rest[channel, channel] > _COPY * variances[channel]:
-            used.append(channel)
-            rest = rest - np.outer(rest[channel], rest[channel]) / rest[channel, channel]
+    live = [channel for channel in offered if variances[channel] > _DEAD * loudest]
+    relative = np.concatenate(survey.swings, axis=1)[live] / np.sqrt(variances[live, None])
+    dead = dict(zip(live, dropouts(relative), strict=True))
+    faulty = [each for each in live if dead[each].sum() * CELL > _LONG_DROPOUT]
+    sound = [each for each in live if each not in faulty or each == reference]
+    if len(used := _independent(survey.covariance, sound)) < sources:
+        used = _independent(survey.covariance, live)
     if len(used) < sources:
         count = "is only one independent channel" if len(used) == 1 else f"are only {len(used)}"
         raise InputError(
@@ -130,4 +154,20 @@ def usable(survey: Survey, offered: list[int], sources: int, reference: int | No
         )
     if reference is not None and reference not in used:
         raise InputError(f"the reference, channel {reference + 1}, is silent: choose another")
+    if (channel := next((each for each in used if each in faulty), None)) is not None:
+        raise InputError(
+            f"channel {channel + 1} is silent for at least {dead[channel].sum() * CELL:.1f} s while others "
+            f"sound, first at {dead[channel].argmax() * CELL:.1f} s, and cannot be spared: "
+            "cut out that part"
+        )
     return Channels(used, survey.offsets, np.sqrt(variances[used]))
+
+
+def _independent(covariance: np.ndarray, channels: list[int]) -> list[int]:
+    """Those that do not follow from the ones before them."""
+    rest, kept = covariance, []
+    for channel in channels:
+        if rest[channel, channel] > _COPY * covariance[channel, channel]:
+            kept.append(channel)
+            rest = rest - np.outer(rest[channel], rest[channel]) / rest[channel, channel]
+    return kept

@@ -5,9 +5,8 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from ssdb import Framing
 from ssdb.framing import fft, power
-
-from .splits import lingering, listening
 
 CEPSTRA = 24
 
@@ -58,6 +57,20 @@ class Clues:
             self.mean + share * shift,
             spread + share * (1 - share) * np.outer(shift, shift),
         )
+
+
+def listening(rate: int) -> Framing:
+    """Frames of 64 ms, which resolve a voice's harmonics, every 32 ms."""
+    frame = Framing.lasting(64, rate).frame
+    return Framing(rate, frame, frame // 2)
+
+
+def lingering(power: np.ndarray) -> np.ndarray:
+    """(..., frames, bins), with each peak dying away as slowly as in an echoing room."""
+    held = power.copy()
+    for lag in 1, 2, 4:
+        np.maximum(held[..., lag:, :], held[..., :-lag, :] * 0.5**lag, out=held[..., lag:, :])
+    return held
 
 
 def gather(signal: np.ndarray, outputs: np.ndarray, rate: int) -> list[Clues | None]:

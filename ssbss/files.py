@@ -1,9 +1,11 @@
 """Separating files of any length into folders."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 from typing import Literal
 
 import ssdb
@@ -31,6 +33,10 @@ class Output:
     report: bool = False
     """Also write report.html."""
 
+    def __post_init__(self) -> None:
+        if self.format not in ("wav", "flac"):
+            raise InputError(f"unknown format {self.format!r}: choose wav or flac")
+
 
 @dataclass(frozen=True)
 class Separated:
@@ -46,10 +52,10 @@ class Separated:
     problem: str | None = None
 
 
-def plan(mixes: Iterable[str | Path], out: str | Path) -> list[tuple[Path, Path]]:
+def plan(mixes: str | Path | Iterable[str | Path], out: str | Path) -> list[tuple[Path, Path]]:
     """Each recording among these files and folders, with the folder for its sources."""
-    given = [Path(mix) for mix in mixes]
-    found = ssdb.audio.find(given)
+    listed = ssdb.audio.listed(mixes)
+    found, given = ssdb.audio.find(listed), set(map(Path, listed))
     earlier = {path for folder in {p.parent for p in found} for path in outputs.written_in(folder)}
     found = [path for path in found if path not in earlier or path in given] or found
     names = outputs.folder_names(found)
@@ -65,13 +71,39 @@ def separate_files(
     """Work through a `plan`. A file that fails has a `problem`, and does not stop the others."""
     output = output or Output()
     if separator.device == "cpu":
-        return spread(lambda task: _separate(separator, *task, output, watch), planned)
+        return _spread(separator, planned, output, watch)
     done = []
     for first in range(0, len(planned), _FILES_PER_BATCH):
         tasks = planned[first : first + _FILES_PER_BATCH]
         ready = _solved_together(separator, [mix for mix, _ in tasks])
         done += [_separate(separator, *task, output, watch, ready.get(task[0])) for task in tasks]
     return done
+
+
+def _spread(
+    separator: Separator, planned: Sequence[tuple[Path, Path]], output: Output, watch: Watch
+) -> list[Separated]:
+    """On every core. If one thread is interrupted, the others stop after their current piece."""
+    stopping = Event()
+
+    def heeding(share: float) -> None:
+        if stopping.is_set():
+            raise CancelledError
+        watch(share)
+
+    def work(task: tuple[Path, Path]) -> Separated:
+        try:
+            return _separate(separator, *task, output, heeding)
+        except CancelledError:
+            return Separated(task[0], problem="interrupted")
+        except BaseException:
+            stopping.set()
+            raise
+
+    try:
+        return spread(work, planned)
+    finally:
+        stopping.set()
 
 
 def _solved_together(

@@ -26,10 +26,10 @@ class Filters:
 
     def apply(self, audio: ArrayLike) -> np.ndarray:
         """(samples, channels), less each channel's mean, to (samples, sources)."""
-        samples, channels = as_samples(audio), self.matrices.shape[2]
+        samples, channels = as_samples(audio, widest=1024), self.matrices.shape[2]
         if samples.shape[1] != channels:
             raise InputError(f"these filters take {channels} channels: got {samples.shape}")
-        signal = centred(samples, Survey([samples], channels).offsets)
+        signal = centred(samples, Survey([samples], channels, self.framing.rate).offsets)
         return filtered(signal, self.framing, self.starts, list(self.matrices)).T
 
 

@@ -41,7 +41,13 @@ class Update:
 
     def __call__(self, covariances: Array, demixing: Array, sources: int) -> Array:
         steps = self._steps(sources, demixing.shape[1], device_of(demixing))
-        return kernels.solve_head(covariances, demixing, steps)
+        updated = kernels.solve_head(covariances, demixing, steps)
+        if demixing.shape[1] == 2:  # The closed form holds up in float32.
+            return updated
+        # In a bin with fewer frames of sound than microphones, rounding can take over.
+        xp = namespace(demixing)
+        sane = abs(updated).sum(axis=(1, 2), keepdims=True) < 1e15
+        return xp.where(sane, updated, demixing)
 
     @cache  # noqa: B019 (a handful of small frozen instances)
     def _steps(self, sources: int, mics: int, device: Device) -> Array:

@@ -30,6 +30,11 @@ class Solution:
     leakage: Array = None
     """For the mask: the share of the others' power that is left in an output."""
 
+    def louder(self, gain: float) -> "Solution":
+        """For the same signal at that many times the power."""
+        noise = None if self.noise is None else gain * self.noise
+        return replace(self, variances=gain * self.variances, noise=noise)
+
     def reordered(self, order: list[int]) -> "Solution":
         """With its sources in another order."""
         return replace(

@@ -69,9 +69,15 @@ def staged(folder: Path, overwrite: bool) -> Iterator[Path]:
         names = sorted(path.name for path in stage.iterdir())
         (stage / LISTING).write_text(json.dumps(names), "utf-8")
         if overwrite and folder.exists():
-            outdated = [path for path in written_in(folder) if path.name not in names]
-            for path in outdated:
-                path.unlink()
+            ours = written_in(folder)
+            for path in (folder / name for name in names):
+                if os.path.lexists(path) and not (path in ours and path.is_file()):
+                    raise InputError(
+                        f"{path} was not written by ssbss: move it, or choose another output folder"
+                    )
+            for path in ours:
+                if path.name not in names:
+                    path.unlink()
             for name in (*names, LISTING):
                 (stage / name).replace(folder / name)
         else:

@@ -15,7 +15,7 @@ from ssdb.devices import choose_device
 from ssdb.threads import spread
 
 from .assembly import assemble
-from .channels import Channels, Survey, as_samples, candidates, usable
+from .channels import MOST_CHANNELS, Channels, Survey, as_samples, candidates, usable
 from .method import Method
 from .naming import Listener, Voices
 from .result import Result, Trace, filters_of
@@ -99,7 +99,7 @@ class Separator:
         """Check a recording; each call of `blocks` reads it again as (samples, channels)."""
         settings, rate = self.settings, checked_rate(rate)
         offered = candidates(channels, settings.sources, settings.channels, settings.reference)
-        survey, frame = Survey(blocks(), channels), self.method(rate).framing.frame
+        survey, frame = Survey(blocks(), channels, rate), self.method(rate).framing.frame
         if settings.method == "search":
             frame = Framing.lasting(128, rate).frame
         if not survey.samples:
@@ -117,7 +117,7 @@ class Separator:
         return Listener(self._voices, self.settings.sources, rate, self.settings.target)
 
     def _array_job(self, audio: ArrayLike, rate: int) -> Job:
-        samples = as_samples(audio)
+        samples = as_samples(audio, widest=1024 if self.settings.channels else MOST_CHANNELS)
         starts = range(0, len(samples), _BLOCK)
         return self.job(
             lambda: (samples[at : at + _BLOCK] for at in starts), samples.shape[1], rate
@@ -155,7 +155,7 @@ def in_batches(jobs: Sequence[Job]) -> list[list[Piece]]:
     for index, job in enumerate(jobs):
         if job.pipeline.is_one_window(job.samples):
             signal = np.concatenate(list(job.normalised()), axis=1)
-            if job.pipeline.sounding(signal).all():
+            if job.pipeline.instructive(signal).all():
                 groups[job.pipeline.method.framing.rate, signal.shape].append((index, signal))
                 continue
         pieces[index] = list(job.pieces())

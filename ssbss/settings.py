@@ -1,7 +1,7 @@
 """Every option of a separation, checked once."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -76,10 +76,13 @@ class Settings:
             if self.method not in methods and getattr(self, name) != getattr(Settings, name):
                 raise InputError(f"{name} is for {', '.join(methods)}, not method {self.method}")
         if self.channels is not None and (
-            not all(isinstance(each, Integral) for each in self.channels)
+            not isinstance(self.channels, Collection)
+            or not all(isinstance(each, Integral) for each in self.channels)
             or len(set(self.channels)) < len(self.channels)
         ):
-            raise InputError("channels must be whole numbers, each given once")
+            raise InputError("channels must be a list of whole numbers, each given once")
+        if not {self.linear, self.images} <= {True, False}:
+            raise InputError("linear and images must be True or False")
         if self.target is not None and self.database is None:
             raise InputError("a target needs a database that holds that voice")
 

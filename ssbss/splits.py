@@ -9,10 +9,10 @@ from itertools import combinations
 
 import numpy as np
 
-from ssdb import Framing
 from ssdb.devices import device_of, to_device
 from ssdb.framing import power
 
+from .clues import gather, lingering, listening, response_distance
 from .method import Solution
 
 INDEPENDENCE = 0.22
@@ -21,6 +21,10 @@ SURE_SECONDS = 10
 """In less time, two talkers have less chance to differ, and the limit falls in proportion."""
 EVEN_SHARE = 0.3
 """It falls too where the weaker output holds less than this: there is less to mend."""
+CLEAR_OUTBURST = 0.05
+"""Two who never pause in an echoing room look barely independent. Outputs that rise this far
+above each other are therefore not joined if they come from two places."""
+SAME_PLACE = 0.55
 
 _BAND = slice(8, 320)
 """125 to 5,000 Hz."""
@@ -32,22 +36,13 @@ _TRACE = 1e-3
 """What an emptied output keeps, so that the filters stay invertible."""
 
 
-def listening(rate: int) -> Framing:
-    """Frames of 64 ms, which resolve a voice's harmonics, every 32 ms."""
-    frame = Framing.lasting(64, rate).frame
-    return Framing(rate, frame, frame // 2)
+def merging(
+    signal: np.ndarray, outputs: np.ndarray, rate: int, caution: float = 1.0
+) -> np.ndarray | None:
+    """The matrix that leaves each voice of (sources, samples) in one output, if any is split.
 
-
-def lingering(power: np.ndarray) -> np.ndarray:
-    """(..., frames, bins), with each peak dying away as slowly as in an echoing room."""
-    held = power.copy()
-    for lag in 1, 2, 4:
-        np.maximum(held[..., lag:, :], held[..., :-lag, :] * 0.5**lag, out=held[..., lag:, :])
-    return held
-
-
-def merging(outputs: np.ndarray, rate: int, caution: float = 1.0) -> np.ndarray | None:
-    """The matrix that leaves each voice of (sources, samples) in one output, if any is split."""
+    `signal` is the same stretch at the microphones.
+    """
     spectra = listening(rate).analyse(outputs)[..., _BAND]
     limit = INDEPENDENCE * min(1, outputs.shape[1] / rate / SURE_SECONDS) / caution
     matrix, left = np.eye(len(outputs), dtype=np.float32), list(range(len(outputs)))
@@ -55,6 +50,10 @@ def merging(outputs: np.ndarray, rate: int, caution: float = 1.0) -> np.ndarray 
         each = power(spectra) + 1e-20
         least, pair = min((_independence(each[[*p]], limit), p) for p in combinations(left, 2))
         if not least < limit:
+            break
+        if _outburst(each[[*pair]]) > CLEAR_OUTBURST and _in_two_places(
+            signal, (matrix @ outputs)[[*pair]], rate
+        ):
             break
         weaker, stronger = sorted(pair, key=lambda n: each[n].sum())
         spectra[stronger] += spectra[weaker]
@@ -80,6 +79,16 @@ def merged(solution: Solution, matrix: np.ndarray) -> Solution:
         variances=(gains**2 * solution.variances).sum(axis=1),
         noise=None if noise is None else (gains**2 * noise).sum(axis=1),
     )
+
+
+def _in_two_places(signal: np.ndarray, pair: np.ndarray, rate: int) -> bool:
+    """At once and for most of the time; one after the other may be a talker who took a step."""
+    first, second = gather(signal, pair, rate)
+    if not (first and second):
+        return False
+    together = min(first.span[1], second.span[1]) - max(first.span[0], second.span[0])
+    lasting = together > 0.6 * listening(rate).count(signal.shape[1])
+    return lasting and response_distance(first, second) >= SAME_PLACE
 
 
 def _independence(pair: np.ndarray, limit: float) -> float:

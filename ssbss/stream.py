@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ssdb import InputError
 from ssdb.devices import to_device
 
-from .channels import Channels, Survey, as_samples, candidates, usable
+from .channels import MOST_CHANNELS, Channels, Survey, as_samples, candidates, usable
 from .method import Solution, filters_for
 from .mixture import Mixture
 from .search import movement
@@ -27,6 +27,8 @@ _LOOKAHEAD = 0.23
 _FADE = 0.016
 _AFRESH = 0.4
 """Filters are solved from scratch once this share of their history is new, or else refined."""
+_JUMP = 100
+"""A sample this far above the level so far calls for a fresh look at the channels."""
 _CAUTION = 0.5
 """A hint of movement is enough to solve from scratch, which then decides."""
 
@@ -44,7 +46,9 @@ class Stream:
         self._settings = settings = self._separator.settings
         if settings.images or settings.target is not None:
             raise InputError("a stream gives neither images nor a target: separate a recording")
-        if not 0.1 <= delay <= 4:
+        if not isinstance(channels, int | np.integer):
+            raise InputError(f"channels must be their number: got {channels!r}")
+        if not isinstance(delay, int | float | np.floating) or not 0.1 <= delay <= 4:
             raise InputError(f"delay must be 0.1 to 4 seconds: got {delay!r}")
         self._offered = candidates(
             channels, settings.sources, settings.channels, settings.reference
@@ -59,12 +63,14 @@ class Stream:
         self._tape, self._tracker = Tape(), Tracker()
         self._channels: Channels | None = None
         self._solution: Solution | None = None
+        self.problem: str | None = "nothing has been heard yet"
+        """Why the loudest channel is just being passed to the first output, if it is."""
         self._heard = self._given = self._solved = self._still_since = 0
         self._overlap = np.empty((self._settings.sources, 0), np.float32)
 
     def process(self, chunk: ArrayLike) -> np.ndarray:
         """Take (samples, channels); return the (samples, sources) that are ready, maybe none."""
-        samples = as_samples(chunk, self._tape.stop)
+        samples = as_samples(chunk, self._tape.stop, max(self._count, MOST_CHANNELS))
         if samples.shape[1] != self._count:
             raise InputError(f"a chunk must be (samples, {self._count}): got {samples.shape}")
         self._tape.append(samples.T.astype(np.float32))
@@ -99,10 +105,11 @@ class Stream:
         """From scratch, as for a file; only the stretch since anybody last moved is kept."""
         settings, samples = self._settings, self._tape.take(self._still_since, now).T
         try:
-            survey = Survey([samples], self._count)
+            survey = Survey([samples], self._count, self._rate)
             channels = usable(survey, self._offered, settings.sources, settings.reference)
-        except InputError:
-            return  # Nothing to learn from yet, or any more.
+        except InputError as error:
+            self._solution, self.problem = None, str(error)
+            return
         pipeline = self._separator.pipeline(self._rate, len(channels.used))
         tape = Tape()
         tape.append(channels.normalised(samples))
@@ -111,7 +118,7 @@ class Stream:
         if self._channels and self._channels.used != channels.used:
             self._tracker = Tracker()
         self._solution = pipeline.tracked(found[-1], tape, self._tracker).solution
-        self._channels, self._solved = channels, now
+        self._channels, self._solved, self.problem = channels, now, None
         self._still_since += self._solution.start
 
     def _refined(self, now: int) -> bool:
@@ -120,6 +127,10 @@ class Stream:
         if not (isinstance(method, Ladder) and solution and self._channels):
             return False
         signal = self._channels.normalised(self._tape.take(self._still_since, now).T)
+        pipeline = self._separator.pipeline(self._rate, len(signal))
+        newest = signal[:, -self._step :]
+        if abs(newest).max() > _JUMP or not pipeline.instructive(newest).all():
+            return False
         signal = to_device(signal[None], self._separator.device)
         mixture = Mixture.of(signal, method.framing, self._settings.sources)
         fit = refine(mixture, solution.filters, method.rungs[-1].bands, 1)
@@ -131,7 +142,8 @@ class Stream:
     def _render(self, start: int, stop: int, now: int) -> np.ndarray:
         if not (self._channels and self._solution):
             outputs = np.zeros((self._settings.sources, stop - start), np.float32)
-            outputs[0] = self._tape.take(start, stop)[self._offered[0]]
+            loudest = self._tape.take(self._tape.start, now)[self._offered].std(axis=1).argmax()
+            outputs[0] = self._tape.take(start, stop)[self._offered[loudest]]
             return outputs
         pipeline = self._separator.pipeline(self._rate, len(self._channels.used))
         first, tape = max(self._tape.start, start - 2 * pipeline.method.framing.frame), Tape()

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ssdb import Framing
+from ssdb import Framing, InputError
 from ssdb.devices import Array, Device, to_device
 
+from .channels import CELL, dropouts, swings
 from .clues import gather
 from .filters import filtered
 from .mask import masked
@@ -21,7 +22,6 @@ WINDOW = 20
 
 _SILENCE = 1e-9
 """The power of digital silence, at the most, where the recording's is 1."""
-_CELL = 0.032
 _CAUTION = 2.0
 """Most stretches of a conversation hold one voice, but few whole recordings do."""
 
@@ -72,6 +72,10 @@ class Pipeline:
                 return
             found = [self.tracked(each, tape, tracker) for each in found]
             current += [each.solution for each in found]
+            if stop == samples and not current:
+                raise InputError(
+                    "the audio is constant but for jumps: there is nothing to separate"
+                )
             solved = stop
             ready = stop if stop == samples else stop - self._margin
             yield Piece(self.render(tape, written, ready, current), found)
@@ -100,14 +104,16 @@ class Pipeline:
 
     def sounding(self, signal: np.ndarray) -> np.ndarray:
         """For each short cell of the signal, whether it is more than digital silence."""
-        whole = signal.shape[1] // self._cell * self._cell
-        cells = signal[:, :whole].reshape(len(signal), -1, self._cell)
-        loud = (np.ptp(cells, axis=-1) ** 2 > _SILENCE).any(axis=0)
-        return np.append(loud, True) if whole < signal.shape[1] else loud
+        return (swings(signal, self._cell) ** 2 > _SILENCE).any(axis=0)
+
+    def instructive(self, signal: np.ndarray) -> np.ndarray:
+        """The cells that filters may learn from: with sound, and with no channel dropping out."""
+        each = swings(signal, self._cell)
+        return (each**2 > _SILENCE).any(axis=0) & ~dropouts(each).any(axis=0)
 
     @property
     def _cell(self) -> int:
-        return round(_CELL * self.method.framing.rate)
+        return round(CELL * self.method.framing.rate)
 
     @property
     def _margin(self) -> int:
@@ -121,12 +127,14 @@ class Pipeline:
 
     def solve(self, signal: np.ndarray, start: int) -> list[Stretch]:
         """One window's stretches. Digital silence is cut out, or it would count as sound."""
-        loud, cell, stop = self.sounding(signal), self._cell, start + signal.shape[1]
+        loud, cell, stop = self.instructive(signal), self._cell, start + signal.shape[1]
         if not loud.all():
             signal = signal[:, loud.repeat(cell)[: signal.shape[1]]]
         if signal.shape[1] <= cell:
             return []
-        (solutions,) = self.method.solve(to_device(signal[None], self.device), self.wanted)
+        level = max(float(signal[0].std()), 1e-6)  # It may be far from the whole recording's.
+        (solutions,) = self.method.solve(to_device(signal[None] / level, self.device), self.wanted)
+        solutions = [each.louder(level**2) for each in solutions]
         return self._placed(solutions, np.flatnonzero(loud) * cell, cell, start, stop)
 
     def _placed(
@@ -150,7 +158,7 @@ class Pipeline:
         """A whole recording that is one stretch: it is filtered once, and needs no tracking."""
         signal, solution = tape.take(0, tape.stop), stretch.solution
         linear = self._linear(signal, [0], [solution.filters])
-        matrix = merging(to_device(linear[0], "cpu"), self.method.framing.rate, _CAUTION)
+        matrix = merging(signal, to_device(linear[0], "cpu"), self.method.framing.rate, _CAUTION)
         if matrix is not None:
             solution, linear = merged(solution, matrix), to_device(matrix, self.device) @ linear
         outputs = self._finished(signal, linear, [0], [solution])
@@ -161,7 +169,7 @@ class Pipeline:
         solution, rate = stretch.solution, self.method.framing.rate
         signal = tape.take(solution.start, solution.stop)
         outputs = to_device(self._linear(signal, [0], [solution.filters[:1]])[0], "cpu")
-        if (matrix := merging(outputs, rate)) is not None:
+        if (matrix := merging(signal, outputs, rate)) is not None:
             solution, outputs = merged(solution, matrix), matrix @ outputs
         if pair := tracker.stepped(heard := gather(signal, outputs, rate)):
             solution, heard[pair[0]] = merged(solution, pouring(self.sources, *pair)), None

@@ -1,9 +1,12 @@
 """Each voice stays whole and in one output, through turns, pauses and movement."""
 
+import os
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from scipy.signal import fftconvolve
 
 import ssbss
@@ -81,13 +84,13 @@ def test_a_voice_divided_by_frequency_is_mended():
     spectrum = np.fft.rfft(whole)
     part = np.fft.irfft(spectrum * np.where(np.arange(len(spectrum)) // 1000 % 2, 0.9, 0.1))
     outputs = np.stack([part, whole - part])
-    mended = merging(outputs, RATE) @ outputs
+    mended = merging(outputs[[0, 0]] + outputs[[1, 1]], outputs, RATE) @ outputs
     np.testing.assert_allclose(mended.sum(axis=0), whole, atol=1e-6)
     assert (mended**2).sum(axis=1).min() < 1e-5 * (whole**2).sum()
 
 
 def test_two_voices_are_not_merged():
-    assert merging(demo()[1].T, RATE) is None
+    assert merging(demo()[0].T, demo()[1].T, RATE) is None
 
 
 def test_the_filters_of_a_mended_voice_give_its_output():
@@ -144,3 +147,16 @@ def test_a_misleading_stretch_does_not_persist():
 def test_noise_and_silence_give_no_clues(level):
     noise = np.random.default_rng(0).normal(0, level, (2, 5 * RATE))
     assert gather(noise, noise, RATE) == [None, None]
+
+
+@pytest.mark.skipif("SSBSS_DATA" not in os.environ, reason="needs real speech and rooms")
+def test_two_who_never_pause_in_an_echoing_room_are_not_joined():
+    data, images = Path(os.environ["SSBSS_DATA"]), []
+    for speaker, angle in ("1580", "060"), ("1995", "150"):
+        files = sorted((data / "speech" / "enrol" / speaker).iterdir())
+        dry = np.concatenate([soundfile.read(file)[0] for file in files])[: 40 * RATE, None]
+        response = soundfile.read(data / "rooms" / "lab" / f"{angle}.wav")[0][:, [0, 3]]
+        images.append(fftconvolve(dry, response, axes=0)[: len(dry)])
+    mixture = sum(each / each.std() for each in images)
+    levels = ssbss.separate(mixture, RATE).sources[: 18 * RATE].std(axis=0)
+    assert levels.min() > 0.5 * levels.max()

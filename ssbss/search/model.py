@@ -14,6 +14,9 @@ REVERBERATION = 0.1
 """The share of a frame's variance that is still heard in the next."""
 BACKGROUND_FLOOR = 0.1
 """The background's steady part, against a part that follows the sources and averages 1."""
+TONE = 30.0
+"""How far the quietest moment of a bin stands above its neighbours' if it holds a steady tone."""
+_TONE_BINS = 64
 
 
 class Matched(VarianceModel):
@@ -27,11 +30,12 @@ class Matched(VarianceModel):
 
     def variances(self, power: Array) -> Array:
         xp, sources = namespace(power), power.shape[1]
-        variances = self._matched(power if self._colouring is None else power / self._colouring)
+        if self._colouring is None:
+            self._tones = self._colouring = _steady_tones(power)
+        variances = self._matched(power / self._colouring)
         misfit = (power / variances).mean(axis=2, keepdims=True)
-        if self._colouring is not None:
-            variances *= self._colouring
-        self._colouring = misfit**COLOURING
+        variances *= self._colouring
+        self._colouring = self._tones * (misfit / self._tones) ** COLOURING
         variances[:, :, 1:] += REVERBERATION * variances[:, :, :-1]
         variances += self._noise
         if not self._background:
@@ -53,3 +57,16 @@ class Matched(VarianceModel):
         if top.stop < power.shape[-1]:
             variances[..., top.stop :] = beyond(power, top.stop)
         return variances
+
+
+def _steady_tones(power: Array) -> Array:
+    """How much of a bin's power is a tone that never stops, such as hum, as a factor from 1.
+
+    Left in, a few such bins would set the gain of their band in every quiet frame.
+    """
+    xp, (*leading, frames, bins) = namespace(power), power.shape
+    edge, groups = min(4, (frames - 1) // 2), bins // _TONE_BINS
+    least = power[:, :, edge : frames - edge].min(axis=2, keepdims=True)
+    logs = xp.log(least[..., : groups * _TONE_BINS]).reshape(*leading, 1, groups, _TONE_BINS)
+    around = xp.exp(logs.mean(axis=-1))[..., xp.minimum(xp.arange(bins) // _TONE_BINS, groups - 1)]
+    return xp.maximum(least / (TONE * around), 1)

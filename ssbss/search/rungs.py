@@ -21,6 +21,7 @@ SPARE_LOADING = 0.2
 """The noise assumed for each spare microphone, in frames' worth of the weaker source. Without
 it, a filter with spare coefficients and few frames learns to cancel its own source."""
 
+_FIRST_LOADING = 1e-6
 _NOISE_BANDS = 16
 _NOISE_FRAMES = 12
 """Fewer frames than this may well hold no silent moment."""
@@ -32,8 +33,12 @@ def refine(mixture: Mixture, rows: Array, bands: Sequence[Band], iterations: int
     sources, spare = mixture.sources, mixture.mics - mixture.sources
     variances = Matched(bands, spare).variances(mixture.power(rows))
     demixing = mixture.identity()
+    # Between eight or more microphones, rather than outputs, covariances are nearly singular.
+    steadied = replace(
+        mixture, noise=mixture.noise + _FIRST_LOADING * max(0, mixture.mics - 7) * mixture.level
+    )
     for _ in range(1 if mixture.mics == 2 else 2):
-        covariances = mixture.covariances(demixing, variances)
+        covariances = steadied.covariances(demixing, variances)
         demixing = Update(True, sweeps=mixture.mics - 1)(covariances, demixing, sources)
     demixing = project_back(demixing, sources)
 

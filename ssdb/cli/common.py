@@ -2,6 +2,7 @@
 
 import gc
 import json
+import signal
 import sys
 from collections.abc import Iterable
 from functools import cached_property
@@ -56,8 +57,13 @@ class Group(click.Group):
             return super().get_command(ctx, cmd_name)
         return self._plugins[cmd_name].load()
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as the program."""
         gc.set_threshold(100_000)  # Collecting during the imports takes a tenth of a short run.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up, as for Ctrl-C.
+        return super().__call__(*args, **kwargs)
+
+    def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

@@ -171,3 +171,27 @@ def test_help_imports_nothing_heavy():
         "assert not {'numpy', 'numba', 'zarr'} & sys.modules.keys()"
     )
     assert "separate" in subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+def test_overwriting_spares_files_that_ssbss_did_not_write(command):
+    save("source1/source1.wav")
+    before = Path("source1/source1.wav").read_bytes()
+    done = command("separate", "source1/source1.wav", "-o", ".", "--overwrite")
+    assert done.exit_code == 1 and "not written by ssbss" in done.stderr
+    assert [path.read_bytes() for path in Path("source1").iterdir()] == [before]
+
+
+def test_an_interrupt_stops_every_file_and_leaves_nothing(command):
+    for name in "ab":
+        save(f"in/{name}.wav", np.tile(MIXTURE, (40, 1)))
+    shares = []
+
+    def interrupt(share):
+        shares.append(share)
+        if len(shares) == 1:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        separator = ssbss.Separator(method="iva", device="cpu")
+        ssbss.separate_files(separator, ssbss.plan("in", "out"), watch=interrupt)
+    assert not list(Path("out").iterdir())

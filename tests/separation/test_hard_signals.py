@@ -114,7 +114,7 @@ def test_spare_microphones_are_all_used(method, separators):
     result = separators(method).separate(mixture, RATE)
     assert abs(result.filters.matrices).mean(axis=-1).min() > 0.01
     if method == "search":  # In noise they are worth the most.
-        noisy = mixture + np.random.default_rng(0).normal(0, 0.02, mixture.shape)
+        noisy = mixture + np.random.default_rng(0).normal(0, 0.04, mixture.shape)
         two, four = (separators(method).separate(noisy[:, :m], RATE).sources for m in (2, 4))
         assert gain(images[..., 0], four, noisy) > gain(images[..., 0], two, noisy) + 1
 
@@ -145,6 +145,8 @@ def test_arrays_as_people_hold_them(method, separators, clean):
         {"method": "paper"},
         {"reference": 2},
         {"channels": [0, 0]},
+        {"channels": 2},
+        {"linear": "no"},
         {"target": "ana"},
     ],
     ids=str,
@@ -187,3 +189,47 @@ def test_one_separator_twice_from_threads_and_after_a_fork(method, separators, c
             results.append(pool.apply_async(_in_child).get(60))
     for sources in results:
         assert_array_equal(sources, clean(method).sources)
+
+
+@pytest.mark.parametrize("channel", [0, 2])
+def test_a_channel_that_dies_is_dropped_or_named(run, channel):
+    audio = scene(2, 3, seconds=4)[0]
+    audio[2 * RATE :, channel] = 0
+    assert snr(run(np.delete(audio, channel, axis=1)), run(audio)) > 25
+    with pytest.raises(
+        ssbss.InputError, match=r"channel 2 is silent for at least [12]\.\d s.* at 2\.\d s"
+    ):
+        run(audio[:, [1, channel]])
+
+
+def test_a_short_dropout_spoils_only_its_own_moment(method, separators, clean):
+    audio, before = MIXTURE.copy(), slice(0, 2 * RATE)
+    audio[44_000:48_000, 1] = 0
+    sources = separators(method).separate(audio, RATE).sources
+    assert (
+        snr(TRUTH[before], sources[before])
+        > snr(TRUTH[before], clean(method).sources[before]) - 2.5
+    )
+
+
+def test_sixteen_microphones_with_few_frames():
+    mixture, images = scene(2, 16, seconds=2)
+    assert gain(images[..., 0], ssbss.separate(mixture, RATE).sources, mixture) > 10
+
+
+def test_mains_hum_leaves_the_speech_separated(clean):
+    hum = np.sin(2 * np.pi * 50 / RATE * np.arange(len(MIXTURE)))[:, None]
+    sources = ssbss.separate(MIXTURE + 0.5 * MIXTURE.std() * hum * [1, 0.7], RATE).sources
+    speech = sources - hum @ np.linalg.lstsq(hum, sources)[0]
+    assert gain(TRUTH, speech, MIXTURE) > gain(TRUTH, clean("search").sources, MIXTURE) - 3
+
+
+def test_steps_are_not_sound():
+    steps = np.random.default_rng(0).normal(size=(8, 2)).repeat(4096, axis=0)
+    with pytest.raises(ssbss.InputError, match="constant"):
+        ssbss.separate(steps, RATE)
+
+
+def test_a_wide_array_with_chosen_channels(clean):
+    result = ssbss.separate(np.tile(MIXTURE, 20), RATE, channels=[2, 39])
+    assert snr(clean("search").sources, result.sources) > 40

@@ -52,3 +52,13 @@ def test_a_bad_chunk_is_refused_and_loses_nothing():
             stream.process(bad)
     found = np.concatenate([first, stream.process(MIXTURE[9000:20_000]), stream.finish()])
     assert_array_equal(found, streamed(stream, MIXTURE[:20_000], [10]))
+
+
+def test_unusable_input_is_passed_through_with_the_reason():
+    stream = ssbss.Stream(RATE, 2)
+    sources = stream.process(MIXTURE[:RATE] * [0, 1])
+    assert "only one independent channel" in stream.problem
+    assert snr(MIXTURE[: len(sources)] * [0, 1], sources) > 60
+    stream.finish()
+    stream.process(MIXTURE[:RATE])
+    assert stream.problem is None
