@@ -156,9 +156,9 @@ def usable(survey: Survey, offered: list[int], sources: int, reference: int | No
         raise InputError(f"the reference, channel {reference + 1}, is silent: choose another")
     if (channel := next((each for each in used if each in faulty), None)) is not None:
         raise InputError(
-            f"channel {channel + 1} is silent for at least {dead[channel].sum() * CELL:.1f} s while others "
-            f"sound, first at {dead[channel].argmax() * CELL:.1f} s, and cannot be spared: "
-            "cut out that part"
+            f"channel {channel + 1} is silent for at least {dead[channel].sum() * CELL:.1f} s "
+            f"while others sound, first at {dead[channel].argmax() * CELL:.1f} s, and cannot be "
+            "spared: cut out that part"
         )
     return Channels(used, survey.offsets, np.sqrt(variances[used]))
 

@@ -12,6 +12,7 @@ from . import kernels
 
 _BIN_NOISE = 1e-7
 _OVERALL_NOISE = 1e-11
+_LEAST_GAIN = 1e-6
 _EMPTY = 3e-6
 """A bin this far below the mean power holds only what a codec or resampler left."""
 
@@ -93,5 +94,6 @@ def project_back(demixing: Array, sources: int, mic: int = 0) -> Array:
     scales = kernels.invert(demixing)[0][:, mic, :sources, None]
     result = demixing.copy()
     # A source that the microphone does not hear at all must not make the matrix singular.
-    result[:, :sources] *= scales + 1e-9 * (scales == 0)
+    least = _LEAST_GAIN / abs(demixing[:, :sources]).sum(axis=2, keepdims=True)
+    result[:, :sources] *= scales + 2 * least * (abs(scales) < least)
     return result

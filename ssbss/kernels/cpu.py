@@ -63,15 +63,15 @@ def demix(span: Span, mics: Size, x: Array, w: Array, noise: Array, y: Array, p:
 def frame_power(span: Span, mics: Size, x: Array, w: Array, noise: Array, out: Array) -> None:
     """Over frames."""
     m, bins, zero = len(mics), x.shape[3], as_complex(0.0)
-    row, sums = scratch(zero, (mics,)), scratch(real(zero), (_RUN,))
+    row, sums = scratch(zero, (mics,)), scratch(real(zero), (_RUN, mics))
     for b in range(len(w)):
         for first in range(span[0], span[1], RUN):
             run = min(RUN, span[1] - first)
-            for n in range(w.shape[1]):
-                floor = real(zero)
-                for t in range(run):
-                    sums[t] = floor
-                for f in range(0, bins, WIDTH):
+            for i in range(RUN * m):
+                sums[i] = real(zero)
+            for f in range(0, bins, WIDTH):
+                for n in range(w.shape[1]):
+                    floor = real(zero)
                     for j in range(m):
                         row[j] = load(w, (b, n, j, f))
                         floor += abs2(row[j]) * load(noise, (b, f))
@@ -79,9 +79,10 @@ def frame_power(span: Span, mics: Size, x: Array, w: Array, noise: Array, out: A
                         value = zero
                         for j in range(m):
                             value += row[j] * load(x, (b, j, first + t, f))
-                        sums[t] += abs2(value)
+                        sums[t * m + n] += abs2(value) + floor
+            for n in range(w.shape[1]):
                 for t in range(run):
-                    out[b, n, first + t, 0] = total(sums[t] + floor) / bins
+                    out[b, n, first + t, 0] = total(sums[t * m + n]) / bins
 
 
 @kernel
