@@ -46,7 +46,7 @@ class Update:
             return updated
         # In a bin with fewer frames of sound than microphones, rounding can take over.
         xp = namespace(demixing)
-        sane = abs(updated).sum(axis=(1, 2), keepdims=True) < 1e15
+        sane = abs(updated.sum(axis=(1, 2), keepdims=True)) < 1e15
         return xp.where(sane, updated, demixing)
 
     @cache  # noqa: B019 (a handful of small frozen instances)

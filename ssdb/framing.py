@@ -1,5 +1,6 @@
 """The short-time Fourier transform. Spectra are always (..., frames, bins)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -9,6 +10,9 @@ import numpy as np
 
 from .devices import Array, Device, device_of, namespace, to_device
 from .errors import InputError
+from .threads import spread
+
+_WORTH_SPREADING = 100_000
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,10 @@ class Framing:
             (*signal.shape[:-1], count, self.frame),
             (*signal.strides[:-1], self.hop * step, step),
         )
-        return fft(device).rfft(frames * _windows(self.frame, self.hop, device)[0])
+        window = _windows(self.frame, self.hop, device)[0]
+        return _by_channel(
+            lambda each: fft(device).rfft(each * window), frames, np.complex64, self.bins
+        )
 
     def synthesise(self, spectra: Array, samples: int) -> Array:
         """(..., frames, bins) to float32 (..., samples)."""
@@ -82,8 +89,13 @@ class Framing:
     def overlap_add(self, spectra: Array) -> Array:
         """The signal under these frames; its first and last `frame - hop` samples are partial."""
         device = device_of(spectra)
-        frames = fft(device).irfft(spectra, self.frame)
-        frames *= _windows(self.frame, self.hop, device)[1]
+        window = _windows(self.frame, self.hop, device)[1]
+        frames = _by_channel(
+            lambda each: fft(device).irfft(each, self.frame) * window,
+            spectra,
+            np.float32,
+            self.frame,
+        )
         *batch, count, _ = frames.shape
         parts = -(-self.frame // self.hop)
         hops = namespace(spectra).zeros((*batch, count + parts - 1, self.hop), frames.dtype)
@@ -96,6 +108,15 @@ class Framing:
 def power(spectra: Array) -> Array:
     """Squared magnitudes (eq. 15 and 19)."""
     return spectra.real**2 + spectra.imag**2
+
+
+def _by_channel(work: Callable[[Array], Array], frames: Array, dtype: type, width: int) -> Array:
+    """`work(frames)`. On the CPU, each channel is done apart, within the cache and on any core."""
+    if device_of(frames) == "cuda" or frames.ndim < 3 or frames.size < _WORTH_SPREADING:
+        return work(frames)
+    result = np.empty((*frames.shape[:-1], width), dtype)
+    spread(lambda at: np.copyto(result[at], work(frames[at])), np.ndindex(frames.shape[:-2]))
+    return result
 
 
 def fft(device: Device) -> ModuleType:
