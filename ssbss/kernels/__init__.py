@@ -17,7 +17,7 @@ from ssdb.devices import Array, Device, device_of, namespace
 from ssdb.threads import cores, shares, spread
 
 _TILE = 16
-_WORK_PER_THREAD = 1_500_000
+_WORK_PER_THREAD = 600_000
 
 # Once a block this large has been freed, glibc keeps smaller ones for reuse. Until then it hands
 # each back to the system, and faulting them in again takes a third of a short separation.
