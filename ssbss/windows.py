@@ -132,7 +132,8 @@ class Pipeline:
             signal = signal[:, loud.repeat(cell)[: signal.shape[1]]]
         if signal.shape[1] <= cell:
             return []
-        level = max(float(signal[0].std()), 1e-6)  # It may be far from the whole recording's.
+        # The window's level may be far from the recording's. A power of two changes no rounding.
+        level = 4.0 ** round(np.log2(float(signal[0].std()) + 1e-6) / 2)
         (solutions,) = self.method.solve(to_device(signal[None] / level, self.device), self.wanted)
         solutions = [each.louder(level**2) for each in solutions]
         return self._placed(solutions, np.flatnonzero(loud) * cell, cell, start, stop)

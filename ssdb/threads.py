@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -43,10 +43,10 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 def spread(work: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
     """`[work(item) for item in items]` on every core, the caller's included."""
-    queue = list(enumerate(items))[::-1]
+    queue = [(index, partial(work, item)) for index, item in enumerate(items)][::-1]
     helpers = min(cores(), len(queue)) - 1
     if helpers < 1:
-        return [work(item) for _, item in reversed(queue)]
+        return [task() for _, task in reversed(queue)]
     results: dict[int, Value] = {}
 
     def drain() -> None:
@@ -54,10 +54,10 @@ def spread(work: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
             try:
                 while True:
                     try:
-                        index, item = queue.pop()
+                        index, task = queue.pop()
                     except IndexError:
                         return
-                    results[index] = work(item)
+                    results[index] = task()
             finally:
                 queue.clear()
 
@@ -68,7 +68,8 @@ def spread(work: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
         for future in futures:
             if not future.cancel():
                 future.result()
-    return [results[index] for index in range(len(results))]
+    # A cancelled helper lingers in the pool's queue, and must keep no array alive.
+    return [results.pop(index) for index in range(len(results))]
 
 
 def shares(count: int, parts: int) -> list[tuple[int, int]]:

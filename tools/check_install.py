@@ -26,7 +26,7 @@ def check(python: str, extra: str | None, source: str) -> None:
         subprocess.run([python, "-m", "venv", Path(folder, "env")], check=True)
         run("python", "--version")
         print(f"Extra: {extra or 'none'}", flush=True)
-        run("pip", "install", "--quiet", f"ssbss{f'[{extra}]' if extra else ''} @ {source}")
+        run("pip", "install", "--quiet", f"ssbss[{extra}] @ {source}" if extra else source)
         if extra:
             run("python", "-c", f"import {MODULES[extra]}")
         run("ssbss", "demo")
@@ -38,6 +38,8 @@ def main() -> None:
     parser.add_argument("--extra", action="append", choices=MODULES)
     parser.add_argument("--git", action="store_true")
     args = parser.parse_args()
+    if args.git and args.extra:
+        parser.error("extras are checked on the wheel")
     with tempfile.TemporaryDirectory() as folder:
         source = REPOSITORY
         if not args.git:
