@@ -13,7 +13,9 @@ _kernels: set[Any] = set()
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, keep the result on disk and run without the GIL."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    # Without inlining, a fresh kernel calls other copies of its helpers than a cached one does,
+    # and the first run rounds differently from all later ones.
+    compiled = numba.njit(function, nogil=True, error_model="numpy", forceinline=True)
     with suppress(RuntimeError):  # Raised if no cache folder is writable.
         compiled.enable_caching()
     _kernels.add(compiled)

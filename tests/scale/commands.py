@@ -37,6 +37,4 @@ def assert_same_outputs(found: Path, expected: Path) -> None:
     sounds = [name for name in names if name.suffix == ".wav"]
     assert sounds
     for name in sounds:
-        # A process that compiled the kernels itself can round its last bit differently.
-        ours, theirs = (soundfile.read(top / name)[0] for top in (found, expected))
-        np.testing.assert_allclose(ours, theirs, atol=1e-4 * abs(theirs).max())
+        np.testing.assert_array_equal(*(soundfile.read(top / name)[0] for top in (found, expected)))

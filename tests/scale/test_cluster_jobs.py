@@ -1,6 +1,5 @@
 """Building and separating on two workers give the results of one process."""
 
-import re
 import shutil
 from pathlib import Path
 
@@ -53,10 +52,6 @@ def test_separation_outlives_a_worker(cluster, corpus, db, separated, tmp_path):
     assert_same_outputs(tmp_path, separated)
 
 
-def rounded(text):
-    return re.sub(r"0\.\d{5,}", lambda number: f"{float(number[0]):.3f}", text)
-
-
 def test_separation_is_reported_as_in_one_process(cluster, corpus, db, tmp_path, monkeypatch):
     reports = []
     for name, where in [("here", []), ("there", [f"--scheduler={cluster.address}"])]:
@@ -67,7 +62,7 @@ def test_separation_is_reported_as_in_one_process(cluster, corpus, db, tmp_path,
         save(Path("out/1/precious.wav"), np.ones(10))
         command = "separate", "mixes", "-o", "out", "--db=db.zarr", "--device=cpu", *where
         results = run(*command), run(*command, "--overwrite", "--json")
-        reports.append([(each.exit_code, rounded(each.stdout), each.stderr) for each in results])
+        reports.append([(each.exit_code, each.stdout, each.stderr) for each in results])
     assert reports[1] == reports[0]
     assert "2 of 5 files failed" in reports[1][0][2]
     assert "1 of 5 files failed" in reports[1][1][2]
