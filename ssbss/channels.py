@@ -7,12 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ssdb import InputError
+from ssdb.devices import Array, namespace
 
 MOST_CHANNELS = 32
 CELL = 0.032
 """Seconds: the shortest silence or dropout that counts."""
 _LONG_DROPOUT = 1.0
 """Seconds in all. A channel with less loses only those moments; one with more is not to be used."""
+_SILENCE = 1e-9
+"""The power of digital silence, at the most, where the recording's is 1."""
 _DEAD = 1e-5
 """A channel this far below the loudest, in power, holds no signal."""
 _COPY = 3e-5
@@ -44,19 +47,40 @@ def as_samples(audio: ArrayLike, offset: int = 0, widest: int = MOST_CHANNELS) -
     return samples
 
 
-def swings(rows: np.ndarray, cell: int) -> np.ndarray:
-    """The range of (channels, samples) within each cell. A last, short one borrows from before."""
-    whole = rows.shape[1] // cell * cell
-    parts = [np.ptp(rows[:, :whole].reshape(len(rows), -1, cell), axis=-1)]
-    if whole < rows.shape[1]:
-        parts.append(np.ptp(rows[:, -cell:], axis=-1, keepdims=True))
-    return np.concatenate(parts, axis=1)
+def cell_length(rate: int) -> int:
+    return round(CELL * rate)
 
 
-def dropouts(swings: np.ndarray) -> np.ndarray:
+def swings(rows: Array, rate: int) -> Array:
+    """The range of (..., samples) within each cell. A last, short one borrows from before."""
+    cell = cell_length(rate)
+    whole = rows.shape[-1] // cell
+    parts = [rows[..., : whole * cell].reshape(*rows.shape[:-1], whole, cell)]
+    if whole * cell < rows.shape[-1]:
+        parts.append(rows[..., None, -cell:])
+    ranges = [each.max(axis=-1) - each.min(axis=-1) for each in parts]
+    return namespace(rows).concatenate(ranges, axis=-1)
+
+
+def dropouts(swings: Array) -> Array:
     """Where a channel is dead while another is plainly heard, given swings at unit level."""
-    loudest = swings.max(axis=0)
+    loudest = swings.max(axis=-2, keepdims=True)
     return (swings < 1e-4 * loudest) & (loudest > 0.5)
+
+
+def sounding(signal: Array, rate: int) -> Array:
+    """For each cell of (..., mics, samples) at unit level, if it is more than digital silence."""
+    return _above_silence(swings(signal, rate))
+
+
+def instructive(signal: Array, rate: int) -> Array:
+    """The cells that filters may learn from: with sound, and with no channel dropping out."""
+    each = swings(signal, rate)
+    return _above_silence(each) & ~dropouts(each).any(axis=-2)
+
+
+def _above_silence(swings: Array) -> Array:
+    return (swings**2 > _SILENCE).any(axis=-2)
 
 
 class Survey:
@@ -71,7 +95,7 @@ class Survey:
             rows = np.ascontiguousarray(block.T, np.float64)
             self.samples += len(block)
             self.sounding += int(np.count_nonzero(rows.any(axis=0)))
-            self.swings.append(swings(rows, round(CELL * rate)).astype(np.float32))
+            self.swings.append(swings(rows, rate).astype(np.float32))
             self._sums += rows.sum(axis=1)
             self._products += np.einsum("it,jt->ij", rows, rows)
 

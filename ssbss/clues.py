@@ -6,6 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from ssdb import Framing
+from ssdb.devices import Array, namespace
 from ssdb.framing import fft, power
 
 CEPSTRA = 24
@@ -65,11 +66,11 @@ def listening(rate: int) -> Framing:
     return Framing(rate, frame, frame // 2)
 
 
-def lingering(power: np.ndarray) -> np.ndarray:
+def lingering(power: Array) -> Array:
     """(..., frames, bins), with each peak dying away as slowly as in an echoing room."""
-    held = power.copy()
+    xp, held = namespace(power), power.copy()
     for lag in 1, 2, 4:
-        np.maximum(held[..., lag:, :], held[..., :-lag, :] * 0.5**lag, out=held[..., lag:, :])
+        xp.maximum(held[..., lag:, :], held[..., :-lag, :] * 0.5**lag, out=held[..., lag:, :])
     return held
 
 

@@ -13,8 +13,9 @@ from ssdb import Error, InputError, safe_filename
 from ssdb.threads import spread
 
 from . import outputs
+from .jobs import Job, in_batches
 from .naming import Named
-from .separator import Job, Separator, in_batches
+from .separator import Separator
 from .windows import Piece
 
 Watch = Callable[[float], object]
@@ -171,10 +172,10 @@ def _write(
     watch: Watch,
 ) -> tuple[list[Named], list[str], float]:
     """Names are known only at the end, so sources are written under their numbers first."""
-    rate, channels = job.pipeline.method.framing.rate, len(job.pipeline.wanted)
+    rate, channels = job.pipeline.method.framing.rate, len(job.pipeline.renderer.wanted)
     if output.format == "flac" and channels > _FLAC_CHANNELS:
         raise InputError(f"FLAC holds at most {_FLAC_CHANNELS} channels: write WAV instead")
-    drafts = [stage / f".{source}.wav" for source in range(job.pipeline.sources)]
+    drafts = [stage / f".{source}.wav" for source in range(job.pipeline.renderer.sources)]
     listener, peak, report = separator.listener(rate), 0.0, None
     if output.report:
         from .report import Report

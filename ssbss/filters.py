@@ -42,13 +42,14 @@ def frame_spans(framing: Framing, starts: Sequence[int], frames: int) -> list[sl
 def filtered(
     signal: Array, framing: Framing, starts: Sequence[int], matrices: Sequence[Array]
 ) -> Array:
-    """(mics, samples) to (outputs, samples). The frames' overlap fades between stretches."""
-    xp, spectra = namespace(signal), framing.analyse(signal)
-    spans = frame_spans(framing, starts, spectra.shape[1])
+    """(..., mics, samples) to (..., outputs, samples). The frames' overlap fades each join."""
+    xp, spectra = namespace(signal), framing.analyse(signal.reshape(-1, *signal.shape[-2:]))
+    spans = frame_spans(framing, starts, spectra.shape[2])
     parts = [
-        kernels.demix(xp.ascontiguousarray(spectra[None, :, span]), rows[None])[0]
+        kernels.demix(xp.ascontiguousarray(spectra[:, :, span]), rows.reshape(-1, *rows.shape[-3:]))
         for span, rows in zip(spans, matrices, strict=True)
         if span.stop > span.start
     ]
-    outputs = parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=1)
+    outputs = parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=2)
+    outputs = outputs.reshape(*signal.shape[:-2], *outputs.shape[1:])
     return framing.synthesise(outputs, signal.shape[-1])

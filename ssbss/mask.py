@@ -35,20 +35,26 @@ def masked(
     starts: Sequence[int],
     solutions: Sequence[Solution],
 ) -> Array:
-    """A Wiener mask on (wanted microphones, sources, samples), the same at each microphone.
+    """A Wiener mask on (..., wanted microphones, sources, samples), the same at each microphone.
 
-    What the outputs then lack of `mics`, (wanted microphones, samples), is leakage and echoes.
+    What the outputs then lack of `mics`, (..., wanted microphones, samples), is leakage and echoes.
     It goes to whoever is loud or just was. Last, steady noise is turned down.
     """
     spectra, mixture = framing.analyse(outputs), framing.analyse(mics)
-    own = power(spectra[0]) + np.float32(1e-30)
+    own = power(spectra[..., :1, :, :, :]) + np.float32(1e-30)
     recent = own.copy()
-    recent[:, 1:] += _ECHO * own[:, :-1]
-    for span, each in zip(frame_spans(framing, starts, own.shape[1]), solutions, strict=True):
-        part, mine, claims = spectra[:, :, span], own[:, span], recent[:, span]
-        expected = (1 - each.leakage) * mine + each.leakage * mine.sum(axis=0)
+    recent[..., 1:, :] += _ECHO * own[..., :-1, :]
+    for span, each in zip(frame_spans(framing, starts, own.shape[-2]), solutions, strict=True):
+        part, mine, claims = spectra[..., span, :], own[..., span, :], recent[..., span, :]
+        leaks, noise = each.leakage[..., None, None, None, None], each.noise[..., None, :, :, :]
+        expected = (1 - leaks) * mine + leaks * _summed(mine)
         part *= mine / expected
-        claims /= claims.sum(axis=0) + _ECHO_ABOVE_NOISE * each.noise.min(axis=0)
-        part += claims * (mixture[:, span] - part.sum(axis=1))[:, None]
-        part *= expected / (expected + NOISE_MARGIN * each.noise)
+        claims /= _summed(claims) + _ECHO_ABOVE_NOISE * noise.min(axis=-3, keepdims=True)
+        part += claims * (mixture[..., None, span, :] - _summed(part))
+        part *= expected / (expected + NOISE_MARGIN * noise)
     return framing.synthesise(spectra, outputs.shape[-1])
+
+
+def _summed(values: Array) -> Array:
+    """Over the sources."""
+    return values.sum(axis=-3, keepdims=True)

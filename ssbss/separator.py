@@ -1,9 +1,8 @@
 """The public way in: arrays and settings in, results out."""
 
 import os
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,41 +14,16 @@ from ssdb.devices import choose_device
 from ssdb.threads import spread
 
 from .assembly import assemble
-from .channels import MOST_CHANNELS, Channels, Survey, as_samples, candidates, usable
+from .channels import MOST_CHANNELS, Survey, as_samples, candidates, usable
+from .jobs import Job, in_batches
 from .method import Method
 from .naming import Listener, Voices
+from .rendering import Renderer
 from .result import Result, Trace, filters_of
 from .settings import Settings, checked_rate
 from .windows import Piece, Pipeline
 
 _BLOCK = 1 << 18
-_BATCH_SAMPLES = 1 << 25
-"""Of all channels of the mixtures that a GPU solves together."""
-
-
-@dataclass(frozen=True)
-class Job:
-    """One recording, checked and ready to run."""
-
-    pipeline: Pipeline
-    channels: Channels
-    samples: int
-    blocks: Callable[[], Iterable[np.ndarray]]
-
-    def normalised(self) -> Iterator[np.ndarray]:
-        return map(self.channels.normalised, self.blocks())
-
-    def pieces(self) -> Iterator[Piece]:
-        """The output in order, each piece at the input's level."""
-        return map(self.restored, self.pipeline.run(self.normalised(), self.samples))
-
-    def restored(self, piece: Piece) -> Piece:
-        levels = self.channels.levels[list(self.pipeline.wanted), None, None].astype(np.float32)
-        return replace(piece, outputs=piece.outputs * levels)
-
-    def images(self, outputs: np.ndarray) -> np.ndarray:
-        """Outputs as (samples, sources, wanted channels), the channels in rising order."""
-        return outputs[np.argsort(self.channels.used[: len(outputs)])].T
 
 
 class Separator:
@@ -93,7 +67,8 @@ class Separator:
         masks = settings.method == "search" and not settings.linear
         mask = Framing.lasting(128, method.framing.rate) if masks else None
         wanted = range(mics if settings.images else 1)
-        return Pipeline(method, settings.sources, wanted, self.device, mask)
+        renderer = Renderer(method.framing, settings.sources, wanted, self.device, mask)
+        return Pipeline(method, renderer)
 
     def job(self, blocks: Callable[[], Iterable[np.ndarray]], channels: int, rate: int) -> Job:
         """Check a recording; each call of `blocks` reads it again as (samples, channels)."""
@@ -146,26 +121,6 @@ class Separator:
             filters=filters_of(stretches, framing, job.channels),
             trace=Trace.of(stretches),
         )
-
-
-def in_batches(jobs: Sequence[Job]) -> list[list[Piece]]:
-    """Each job's pieces, with short recordings of the same shape solved together."""
-    pieces: dict[int, list[Piece]] = {}
-    groups = defaultdict(list)
-    for index, job in enumerate(jobs):
-        if job.pipeline.is_one_window(job.samples):
-            signal = np.concatenate(list(job.normalised()), axis=1)
-            if job.pipeline.instructive(signal).all():
-                groups[job.pipeline.method.framing.rate, signal.shape].append((index, signal))
-                continue
-        pieces[index] = list(job.pieces())
-    for (_, shape), members in groups.items():
-        size = max(1, _BATCH_SAMPLES // (shape[0] * shape[1]))
-        for first in range(0, len(members), size):
-            indices, signals = zip(*members[first : first + size], strict=True)
-            solved = jobs[indices[0]].pipeline.run_together(signals)
-            pieces |= {i: [jobs[i].restored(each)] for i, each in zip(indices, solved, strict=True)}
-    return [pieces[index] for index in range(len(jobs))]
 
 
 def separate(audio: ArrayLike, rate: int, **options: Any) -> Result:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ssdb import InputError
 from ssdb.devices import to_device
 
-from .channels import MOST_CHANNELS, Channels, Survey, as_samples, candidates, usable
+from .channels import MOST_CHANNELS, Channels, Survey, as_samples, candidates, instructive, usable
 from .method import Solution, filters_for
 from .mixture import Mixture
 from .search import movement
@@ -127,9 +127,8 @@ class Stream:
         if not (isinstance(method, Ladder) and solution and self._channels):
             return False
         signal = self._channels.normalised(self._tape.take(self._still_since, now).T)
-        pipeline = self._separator.pipeline(self._rate, len(signal))
         newest = signal[:, -self._step :]
-        if abs(newest).max() > _JUMP or not pipeline.instructive(newest).all():
+        if abs(newest).max() > _JUMP or not instructive(newest, self._rate).all():
             return False
         signal = to_device(signal[None], self._separator.device)
         mixture = Mixture.of(signal, method.framing, self._settings.sources)
@@ -148,5 +147,5 @@ class Stream:
         pipeline = self._separator.pipeline(self._rate, len(self._channels.used))
         first, tape = max(self._tape.start, start - 2 * pipeline.method.framing.frame), Tape()
         tape.append(self._channels.normalised(self._tape.take(first, now).T))
-        outputs = pipeline.render(tape, start - first, stop - first, [self._solution])[0]
+        outputs = pipeline.renderer.render(tape, start - first, stop - first, [self._solution])[0]
         return outputs * np.float32(self._channels.levels[0])

@@ -14,9 +14,10 @@ import numpy as np
 import ssdb
 from ssdb import Database
 
+from ..jobs import Job
 from ..naming import Named
 from ..result import Trace
-from ..separator import Job, Separator
+from ..separator import Separator
 from ..windows import Piece
 from . import pictures
 from .curves import curves
@@ -54,7 +55,9 @@ class Report:
         self._framing = job.pipeline.method.framing
         self._rate = self._framing.rate
         self._seconds = job.samples / self._rate
-        self._variances = [Picture(self._seconds, self._rate) for _ in range(job.pipeline.sources)]
+        self._variances = [
+            Picture(self._seconds, self._rate) for _ in range(job.pipeline.renderer.sources)
+        ]
         self._starts: list[float] = []
         self._objective = np.empty(0)
 
@@ -123,7 +126,7 @@ class Report:
 
     def _output(self, path: Path) -> Iterator[np.ndarray]:
         """The reference microphone's channel of an output file."""
-        written = self._job.channels.used[: len(self._job.pipeline.wanted)]
+        written = self._job.channels.used[: len(self._job.pipeline.renderer.wanted)]
         return (block[:, sorted(written).index(written[0])] for block in ssdb.audio.blocks(path))
 
 

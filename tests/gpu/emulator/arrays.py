@@ -14,13 +14,14 @@ transfers: Counter[str] = Counter()
 """Copies "to host", for which the host waits, and "to device"."""
 
 _REDUCTION = "axis keepdims"
-_PLAIN = "abs cos exp log sign sin sqrt tanh log1p log2 log10 maximum minimum isfinite isnan"
+_PLAIN = "abs cos exp log sign sin sqrt tanh log1p log2 log10 minimum isfinite isnan"
 FUNCTIONS: dict[str, tuple[str, bool]] = {
     # Each name's keywords, and whether it makes an array from nothing.
     **dict.fromkeys(_PLAIN.split(), ("", False)),
     **dict.fromkeys(["broadcast_to", "einsum", "tile", "where", "zeros_like"], ("", False)),
     **dict.fromkeys(["concatenate", "stack", "take_along_axis"], ("axis", False)),
     **dict.fromkeys(["arange", "eye", "full", "ones", "zeros"], ("dtype", True)),
+    "maximum": ("out", False),
     "argsort": ("axis kind", False),
     "ascontiguousarray": ("dtype", False),
 }
