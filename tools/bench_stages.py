@@ -59,6 +59,7 @@ STAGES = {
     "background model": Change({"search.model.BACKGROUND_FLOOR": 1e3}),
     "spare microphones": Change(spare_mics=False),
     "realignment": Change(effort={"realignments": 0}),
+    "rumble": Change({"search.directions.RUMBLE": 0}),
     "movement cuts": Change({"search.movement.SHORTEST": 1e6}),
     "mask": Change(options={"linear": True}),
 }

@@ -1,5 +1,7 @@
 """Where the talkers are, as delays and level differences: no array geometry is needed."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ssdb import Framing
@@ -15,6 +17,8 @@ LONGEST_DELAY = 0.008
 """Seconds: microphones up to 2.7 m apart."""
 TOP = 8000
 """Hz. Speech has little above this to locate it by."""
+RUMBLE = 60
+"""Hz. No voice is lower."""
 _OVERSAMPLING = 4
 _LOUDNESS = 0.3
 """A bin's vote grows with this power of its relative loudness."""
@@ -25,7 +29,8 @@ def beamformers(mixture: Mixture) -> Array:
     """Rows that each pass one source's direct sound and cancel the others'."""
     xp = namespace(mixture.spectra)
     delays, gains = _directions(mixture)
-    steering = (gains[..., None] * _delayed(delays, mixture.framing)).transpose(0, 3, 1, 2)
+    paths = _delayed(delays, mixture.framing, mixture.framing.bins)
+    steering = (gains[..., None] * paths).transpose(0, 3, 1, 2)
     adjoint = steering.conj().swapaxes(-1, -2)
     gram = adjoint @ steering + _LOADING * xp.eye(mixture.sources, dtype=np.float32)
     rows = xp.linalg.inv(gram) @ adjoint * steering[:, :, 0, :, None]
@@ -38,29 +43,62 @@ def realigned(mixture: Mixture, fit: Fit) -> Array:
     Among three or more talkers, some bins separate well but in the wrong order. Most are
     right, so the delays read from all of them are better than those of the first guess.
     """
-    xp, framing, count = namespace(fit.demixing), mixture.framing, mixture.sources
+    xp, count = namespace(fit.demixing), mixture.sources
     mixing = kernels.invert(fit.demixing)[0][:, :, :count]
     mixing /= xp.sqrt(power(mixing).sum(axis=1, keepdims=True)) + 1e-20
-    level = fit.variances.mean(axis=2)
-    cross = mixing * mixing[:, :1].conj()
-    cross *= xp.sqrt(level / level.sum(axis=1, keepdims=True))[:, None] / (abs(cross) + 1e-12)
-    correlations, lags = _correlations(cross[..., : _useful_bins(framing)], framing)
-    peaks = abs(correlations).argmax(axis=-1)
-    signs = xp.sign(xp.take_along_axis(correlations, peaks[..., None], -1))
-    steering = signs * _delayed(lags[peaks], framing)
+    steering = _direct_paths(_phases(mixing), _shares(fit), mixture.framing, mixing.shape[-1])
     steering *= xp.sqrt(power(mixing).mean(axis=-1, keepdims=True))
     alike = power((steering.conj()[:, :, :, None] * mixing[:, :, None]).sum(axis=1))
     return reordered(fit.demixing[:, :count], best_order(-xp.log(1.001 - alike)))
+
+
+def with_rumble_placed(mixture: Mixture, fit: Fit) -> Fit:
+    """With the bins below any voice in the order of the sources' delays.
+
+    A rumble or a breath can be louder than the speech, whose spectra say nothing of whose it is.
+    """
+    xp, framing = namespace(fit.demixing), mixture.framing
+    low, shares = RUMBLE * framing.frame // framing.rate + 1, _shares(fit)
+    phases = _phases(kernels.invert(fit.demixing)[0][:, :, : mixture.sources])[:, 1:]
+    wanted = _direct_paths(phases, shares, framing, low)
+    misfits = power(wanted[:, :, :, None] - phases[:, :, None, :, :low]).sum(axis=1)
+    misfits += 0.1 * misfits.mean(axis=(1, 2), keepdims=True) + 1e-12
+    demixing = fit.demixing.copy()
+    order = best_order(-xp.log(misfits) * shares[:, None, :, :low])
+    demixing[..., :low] = reordered(demixing[..., :low], order)
+    return replace(fit, demixing=demixing)
+
+
+def _phases(mixing: Array) -> Array:
+    """Against the first microphone, as numbers of size 1."""
+    cross = mixing * mixing[:, :1].conj()
+    return cross / (abs(cross) + 1e-12)
+
+
+def _shares(fit: Fit) -> Array:
+    """Each source's part in the power of each bin."""
+    level = fit.variances.mean(axis=2)
+    return level / level.sum(axis=1, keepdims=True)
+
+
+def _direct_paths(phases: Array, shares: Array, framing: Framing, bins: int) -> Array:
+    """The first bins of the pure delays, inverted or not, that fit the phases best."""
+    xp, useful = namespace(phases), _useful_bins(framing)
+    cross = phases[..., :useful] * xp.sqrt(shares[:, None, :, :useful])
+    correlations, lags = _correlations(cross, framing)
+    peaks = abs(correlations).argmax(axis=-1)
+    signs = xp.sign(xp.take_along_axis(correlations, peaks[..., None], -1))
+    return signs * _delayed(lags[peaks], framing, bins)
 
 
 def _useful_bins(framing: Framing) -> int:
     return min(framing.bins - 1, round(TOP * framing.frame / framing.rate))
 
 
-def _delayed(delays: Array, framing: Framing) -> Array:
+def _delayed(delays: Array, framing: Framing, bins: int) -> Array:
     """The frequency responses of delays in samples, on a new last axis."""
     xp = namespace(delays)
-    phase = delays[..., None] * xp.arange(framing.bins, dtype=np.float32)
+    phase = delays[..., None] * xp.arange(bins, dtype=np.float32)
     phase *= -2 * np.pi / framing.frame
     return xp.cos(phase) + 1j * xp.sin(phase)
 

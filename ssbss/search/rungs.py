@@ -12,6 +12,7 @@ from ssdb.framing import fft, power
 from ..loop import Fit, Update, iterate
 from ..mixture import Mixture, project_back
 from .bands import Band
+from .directions import with_rumble_placed
 from .model import Matched
 
 NOISE_MARGIN = 2.0
@@ -47,7 +48,7 @@ def refine(mixture: Mixture, rows: Array, bands: Sequence[Band], iterations: int
     loading = (LOADING + SPARE_LOADING * spare) / mixture.frames
     loaded = replace(mixture, noise=mixture.noise + loading * at_mics.mean(axis=2).min(axis=1))
     model = Matched(bands, spare, NOISE_MARGIN * steady_noise(at_mics)[:, None, None] * gains)
-    return iterate(loaded, demixing, model, _PAIRWISE, iterations)
+    return with_rumble_placed(mixture, iterate(loaded, demixing, model, _PAIRWISE, iterations))
 
 
 def noise_gains(rows: Array) -> Array:

@@ -42,12 +42,13 @@ def sources(folder, suffix="wav"):
         ("a.mp3", "MP3", "MPEG_LAYER_III", 5),
     ],
 )
-def test_every_format(command, clean, name, kind, subtype, loss):
+def test_every_format(command, clean, method, voices, name, kind, subtype, loss):
     lossy = {"compression_level": 0.1} if kind in ("OGG", "MP3") else {}
     save(name, MIXTURE, subtype, format=kind, **lossy)
-    assert command("separate", name, "-o", "out").exit_code == 0
+    flags = ["--method", method, *(["--db", voices.location] if method == "paper" else [])]
+    assert command("separate", name, "-o", "out", *flags).exit_code == 0
     found = sources(Path("out") / Path(name).stem)
-    assert gain(TRUTH, found, MIXTURE) > gain(TRUTH, clean("search").sources, MIXTURE) - loss
+    assert gain(TRUTH, found, MIXTURE) > gain(TRUTH, clean(method).sources, MIXTURE) - loss
 
 
 def test_a_messy_folder_does_the_rest_and_sums_up_the_failures(command, method, voices):

@@ -9,10 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 import ssbss
 import ssdb
 from acoustics import DEMO, RATE, demo, gain, scene, snr
-from ssbss.loop import Update, iterate
+from ssbss.loop import Fit, Update, iterate
 from ssbss.mixture import Mixture
 from ssbss.models import Flat, Nearest
 from ssbss.permutation import best_order, by_activity, reordered
+from ssbss.search.directions import with_rumble_placed
 from ssdb.framing import power
 
 
@@ -202,3 +203,16 @@ def test_the_permutation_solver_undoes_a_shuffle():
     net = np.take_along_axis(shuffle, order, 1)
     assert (net == net[..., :1]).all()
     assert_array_equal(best_order(np.eye(3)[None, [2, 0, 1], :, None])[0, :, 0], [2, 0, 1])
+
+
+@pytest.mark.parametrize("delays", [[-2.0, 1.5], [40.0, -70.0]])
+def test_bins_below_the_voices_follow_the_delays(delays):
+    mixture = Mixture.of(np.zeros((1, 2, RATE), np.float32), ssdb.Framing(), 2)
+    turns = np.arange(1025)[:, None, None] / 2048 * np.outer([0, 1], delays)
+    mixing = np.exp(-2j * np.pi * turns) + 1e-4 * np.eye(2)
+    right = np.linalg.inv(mixing).transpose(1, 2, 0)[None].astype(np.complex64, order="C")
+    wrong = right.copy()
+    wrong[..., [2, 3, 6, 20]] = right[:, ::-1][..., [2, 3, 6, 20]]
+    fit = Fit(wrong, np.ones((1, 2, 1, 1025), np.float32), None, None)
+    differs = (with_rumble_placed(mixture, fit).demixing != right).any(axis=(0, 1, 2))
+    assert list(np.flatnonzero(differs[1:]) + 1) == [20]
