@@ -33,7 +33,8 @@ class Trace:
         solutions = [each.solution for each in stretches]
 
         def joined(field: str) -> np.ndarray:
-            return np.concatenate([to_device(getattr(s, field), "cpu") for s in solutions], axis=1)
+            parts = [to_device(getattr(each, field), "cpu") for each in solutions]
+            return np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
 
         return cls(
             np.concatenate([each.seconds for each in stretches]),

@@ -1,5 +1,6 @@
 """Choosing between CPU and GPU, and moving arrays between them."""
 
+import sys
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -38,12 +39,12 @@ def choose_device(device: str) -> Device:
 
 def device_of(array: Array) -> Device:
     """Where an array lives."""
-    return "cuda" if hasattr(array, "__cuda_array_interface__") else "cpu"
+    return "cuda" if hasattr(type(array), "__cuda_array_interface__") else "cpu"
 
 
 def namespace(array: Array) -> ModuleType:
     """`numpy` or `cupy`, whichever the array belongs to."""
-    return import_module("cupy") if device_of(array) == "cuda" else np
+    return sys.modules["cupy"] if device_of(array) == "cuda" else np
 
 
 def to_device(array: Array, device: Device) -> Array:

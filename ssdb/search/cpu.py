@@ -13,6 +13,8 @@ import numpy as np
 
 from ..threads import cores, shares, spread
 from . import scan
+from .divergence import Queries
+from .protocol import Hits
 
 _SMALL = 8192
 """Up to here a table is likely centroids, whose scores lie too close for the coarse bound."""
@@ -22,8 +24,8 @@ _WORK_PER_THREAD = 20_000_000
 
 
 class Scanner:
-    def __init__(self, weights: np.ndarray) -> None:
-        self._weights = weights
+    def __init__(self, weights: np.ndarray, levels: np.ndarray, ids: np.ndarray) -> None:
+        self._weights, self._levels, self._ids = weights, levels, ids
         entries, bins = weights.shape
         self._paired = entries > _SMALL
         sample = weights[:: max(1, entries // 256)]
@@ -42,7 +44,16 @@ class Scanner:
     def _members(self, tiles: tuple[int, int]) -> np.ndarray:
         return self._order[tiles[0] * scan.TILE : tiles[1] * scan.TILE]
 
-    def nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def search(self, power: np.ndarray, k: int) -> Hits:
+        queries = Queries(power)
+        rows, products = self._nearest(queries.rows, k)
+        return queries.hits(self._ids.take(rows), products, self._levels.take(rows))
+
+    def spectra(self, ids: np.ndarray) -> np.ndarray:
+        rows = self._ids.searchsorted(ids).clip(max=len(self._ids) - 1)
+        return self._levels[rows][..., None] / self._weights[rows]
+
+    def _nearest(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Rows and products, each (queries, k), smallest first."""
         work = max(len(queries), 4 * scan.ROWS) * self._weights.size
         threads = max(1, min(cores(), work // _WORK_PER_THREAD))

@@ -11,55 +11,55 @@ constexpr int AHEAD = 4;  // Tiles by which requests to the table's memory lead 
 
 INLINE float infinity() { return __uint_as_float(0x7f800000u); }
 
-// A warp for each query: what `divergence.Queries` computes. A query that is no power spectrum
-// is searched as a flat one, and its NaN reaches the divergences and gains.
-KERNEL normalise(In<float> power, Index count, Index bins, float floor, float silence,
-                 Out<float> rows, Out<float> peaks, Out<float> logs) {
+// A warp writes one row into tiles, which are (strips, steps). Rounds down, and pads with zeros.
+template <class Values>
+INLINE void pack_row(Values value, Index row, int bins, Index steps, Fragment* tiles) {
+  Fragment* lanes = tiles + row / TILE * steps * WARP + row % 8 * 4;
+  const auto rounded = [&](int f) { return f < bins ? __float_as_uint(value(f)) >> 16 : 0u; };
+#pragma unroll 4
+  for (int pair = lane_index(); pair < steps * 8; pair += WARP) {
+    unsigned* words = &lanes[pair / 8 * WARP + pair % 4].x;
+    words[pair % 8 / 4 * 2 + row % TILE / 8] = rounded(2 * pair) | rounded(2 * pair + 1) << 16;
+  }
+}
+
+// A warp for each of the `height` rows of the tiles.
+KERNEL pack(In<float> weights, Index count, Index bins, Index height, Index steps,
+            Out<Fragment> tiles) {
+  const Index row = warp_index();
+  if (row >= height) return;
+  const auto value = [&](int f) { return weights[row * bins + f]; };
+  pack_row(value, row, row < count ? bins : 0, steps, tiles);
+}
+
+// The same for queries, made ready as `divergence.Queries` does. `scales` is each one's peak and
+// sum of logarithms. One that is no power spectrum is searched as a flat one, and gets NaN there.
+KERNEL prepare(In<float> power, Index count, Index bins, Index height, Index steps, float floor,
+               float silence, Out<float> rows, Out<float> scales, Out<Fragment> tiles) {
   const Index query = warp_index(), first = query * bins;
-  if (query >= count) return;
-  float peak = silence, sum = 0;
-  for (int f = lane_index(); f < bins; f += WARP) {
+  if (query >= height) return;
+  const int length = query < count ? bins : 0;
+  float peak = silence, logs = 0;
+#pragma unroll 16
+  for (int f = lane_index(); f < length; f += WARP) {
     const float value = power[first + f];
     peak = fmaxf(peak, value >= 0 ? value : infinity());
   }
   peak = warp_max(peak);
   const bool valid = peak < infinity();
   const float least = fmaxf(silence / peak, floor), invalid = __uint_as_float(0x7fc00000u);
-  for (int f = lane_index(); f < bins; f += WARP) {
-    const float value = valid ? fmaxf(power[first + f] / peak, least) : 1;
-    rows[first + f] = value;
-    sum += logf(value);
-  }
-  sum = warp_sum(sum);
-  if (lane_index() == 0) {
-    peaks[query] = valid ? peak : invalid;
-    logs[query] = valid ? sum : invalid;
-  }
-}
-
-// A thread for each hit: eq. 20 and 22 from its product.
-KERNEL describe(In<float> products, In<float> levels, In<float> peaks, In<float> logs,
-                Index count, Index k, Index bins, Out<double> divergences, Out<double> gains) {
-  const Index hit = thread_index();
-  if (hit >= count * k) return;
-  const double mean = (double)products[hit] / bins, divergence = bins * log(mean) - logs[hit / k];
-  divergences[hit] = divergence < 0 ? 0 : divergence;
-  gains[hit] = mean * peaks[hit / k] / levels[hit];
-}
-
-// A warp for each tile of `out`, which is (strips, steps). Rounds down, and pads with zeros.
-KERNEL pack(In<float> rows, Index count, Index bins, Index strips, Index steps,
-            Out<Fragment> out) {
-  const Index tile = warp_index();
-  if (tile >= strips * steps) return;
-  const Index row = tile / steps * TILE + lane_index() / 4;
-  const Index bin = tile % steps * TILE + lane_index() % 4 * 2;
-  const auto rounded = [=](Index r, Index f) {
-    return r < count && f < bins ? __float_as_uint(rows[r * bins + f]) >> 16 : 0u;
+  const auto value = [&](int f) {
+    const float scaled = valid ? fmaxf(power[first + f] / peak, least) : 1;
+    rows[first + f] = scaled;
+    logs += logf(scaled);
+    return scaled;
   };
-  const auto two = [=](Index r, Index f) { return rounded(r, f) | rounded(r, f + 1) << 16; };
-  out[thread_index()] = {two(row, bin), two(row + 8, bin),
-                         two(row, bin + 8), two(row + 8, bin + 8)};
+  pack_row(value, query, length, steps, tiles);
+  logs = warp_sum(logs);
+  if (lane_index() == 0 && length) {
+    scales[2 * query] = valid ? peak : invalid;
+    scales[2 * query + 1] = valid ? logs : invalid;
+  }
 }
 
 // Both versions of `multiply` add the products of two tiles' rows to `sums`. Lane 4 g + t keeps,
@@ -153,9 +153,10 @@ INLINE void sort(Key* keys, Index count) {
 }
 
 // A block for each query. `room` has space for every entry to be a candidate.
-KERNEL choose(In<float> queries, In<float> weights, In<float> bounds, Index entries, Index width,
-              Index bins, Index k, float margin, Out<Key> room, Out<Index> rows,
-              Out<float> products) {
+KERNEL choose(In<float> queries, In<float> scales, In<float> bounds, In<float> weights,
+              In<float> levels, In<Index> ids, Index entries, Index width, Index bins, Index k,
+              float margin, Out<Key> room, Out<Index> found_ids, Out<double> divergences,
+              Out<double> gains) {
   __shared__ float minima[MOST_THREADS], limit;
   __shared__ unsigned count;
   const Index query = blockIdx.x;
@@ -164,7 +165,7 @@ KERNEL choose(In<float> queries, In<float> weights, In<float> bounds, Index entr
   Key* keys = room + query * entries;
 
   float least = infinity();
-#pragma unroll 8
+#pragma unroll 16
   for (Index e = self; e < entries; e += threads) least = fminf(least, own[e]);
   minima[self] = least;
   if (self == 0) limit = infinity(), count = 0;
@@ -206,8 +207,31 @@ KERNEL choose(In<float> queries, In<float> weights, In<float> bounds, Index entr
   __syncthreads();
 
   sort(keys, found);
-  for (Index at = self; at < k; at += threads) {
-    rows[query * k + at] = keys[at] & 0xffffffffu;
-    products[query * k + at] = __uint_as_float((unsigned)(keys[at] >> 32));
+  for (Index at = self; at < k; at += threads) {  // Eq. 20 and 22.
+    const Index row = keys[at] & 0xffffffffu, hit = query * k + at;
+    const double mean = (double)__uint_as_float((unsigned)(keys[at] >> 32)) / bins;
+    const double divergence = bins * log(mean) - scales[2 * query + 1];
+    found_ids[hit] = ids[row];
+    divergences[hit] = divergence < 0 ? 0 : divergence;
+    gains[hit] = mean * scales[2 * query] / levels[row];
+  }
+}
+
+// A warp for each wanted id. An unknown one gets the next entry, or the last.
+KERNEL spectra(In<Index> wanted, In<float> weights, In<float> levels, In<Index> ids, Index count,
+               Index entries, Index bins, Out<float> out) {
+  const Index at = warp_index();
+  if (at >= count) return;
+  const Index id = wanted[at];
+  Index row = 0, last = entries - 1;
+  if (0 <= id && id < entries && ids[id] == id) row = last = id;
+  while (row < last) {
+    const Index middle = (row + last) / 2;
+    if (ids[middle] < id) row = middle + 1;
+    else last = middle;
+  }
+#pragma unroll 8
+  for (int f = lane_index(); f < bins; f += WARP) {
+    out[at * bins + f] = levels[row] / weights[row * bins + f];
   }
 }

@@ -14,6 +14,8 @@ import numpy as np
 
 from ..cuda import WARP, Program, program
 from ..devices import Array, namespace
+from .divergence import FLOOR, SILENCE
+from .protocol import Hits
 
 SCRATCH_BYTES = 256 << 20
 """Queries are taken in parts whose bounds and candidates fit in this, or else a patch at a time."""
@@ -39,60 +41,52 @@ def kernels() -> Program:
 
 
 class Scanner:
-    def __init__(self, weights: Array) -> None:
-        self._weights, self._table = weights, _packed(weights, _PATCH_ENTRIES)
+    """A small search takes as long as its launches do, so it has only three."""
 
-    def nearest(self, queries: Array, k: int) -> tuple[Array, Array]:
-        """Rows and products, each (queries, k), smallest first; of equal ones, the earlier row."""
-        xp, count = namespace(queries), len(queries)
-        rows, products = xp.empty((count, k), np.int64), xp.empty((count, k), np.float32)
-        per_patch = _PATCH_QUERIES * len(self._table) * _TILE * (4 + 8)
-        size = max(1, SCRATCH_BYTES // per_patch) * _PATCH_QUERIES
-        for start in range(0, count, size):
-            part = slice(start, start + size)
-            self._scan(queries[part], k, rows[part], products[part])
-        return rows, products
+    def __init__(self, weights: Array, levels: Array, ids: Array) -> None:
+        self._xp, self._entries = namespace(weights), (weights, levels, ids)
+        self._count, self._bins = weights.shape
+        self._table, self._launch = self._tiles(self._count, _PATCH_ENTRIES), kernels().launch
+        self._width, self._steps = len(self._table) * _TILE, self._table.shape[1]
+        sizes = self._count, self._bins, self._width, self._steps
+        self._launch("pack", self._width * WARP, weights, *sizes, self._table)
 
-    def _scan(self, queries: Array, k: int, rows: Array, products: Array) -> None:
-        xp, launch, (entries, bins) = namespace(queries), kernels().launch, self._weights.shape
-        packed = _packed(queries, _PATCH_QUERIES)
-        height, width, steps = len(packed) * _TILE, len(self._table) * _TILE, packed.shape[1]
-        bounds = xp.empty((height, width), np.float32)
-        patches = height // _PATCH_QUERIES * (width // _PATCH_ENTRIES)
-        launch("bound", patches * WARP, packed, self._table, height, width, steps, bounds)
+    def search(self, power: Array, k: int) -> Hits:
+        """Of equal entries, the earlier comes first."""
+        size = max(1, SCRATCH_BYTES // (_PATCH_QUERIES * self._width * (4 + 8))) * _PATCH_QUERIES
+        if len(power) <= size:
+            return self._scan(power, k)
+        parts = [vars(self._scan(power[at : at + size], k)) for at in range(0, len(power), size)]
+        return Hits(*(self._xp.concatenate([part[name] for part in parts]) for name in parts[0]))
+
+    def _scan(self, power: Array, k: int) -> Hits:
+        empty, count, bins, width = self._xp.empty, len(power), self._bins, self._width
+        rows, scales = empty(power.shape, np.float32), empty((count, 2), np.float32)
+        tiles = self._tiles(count, _PATCH_QUERIES)
+        height = len(tiles) * _TILE
+        args = power, count, bins, height, self._steps, FLOOR, SILENCE, rows, scales, tiles
+        self._launch("prepare", height * WARP, *args)
+
+        bounds = empty((height, width), np.float32)
+        threads = height // _PATCH_QUERIES * (width // _PATCH_ENTRIES) * WARP
+        self._launch("bound", threads, tiles, self._table, height, width, self._steps, bounds)
 
         # The threshold is tight when the best k seldom fall to the same thread.
-        block = min(_MOST_THREADS, WARP * -(-max(entries // 64, 4 * k) // WARP))
-        room = xp.empty((len(queries), entries), np.uint64)
-        sizes = entries, width, bins, k, _ROUNDING * (1 + _SLACK * (bins + 16))
-        args = queries, self._weights, bounds, *sizes, room, rows, products
-        launch("choose", len(queries) * block, *args, block=block)
+        block = min(_MOST_THREADS, WARP * -(-max(self._count // 64, 4 * k) // WARP))
+        room = empty((count, self._count), np.uint64)
+        hits = [empty((count, k), dtype) for dtype in (np.int64, np.float64, np.float64)]
+        sizes = self._count, width, bins, k, _ROUNDING * (1 + _SLACK * (bins + 16))
+        given = rows, scales, bounds, *self._entries
+        self._launch("choose", count * block, *given, *sizes, room, *hits, block=block)
+        return Hits(*hits)
 
+    def spectra(self, ids: Array) -> Array:
+        found = self._xp.empty((*ids.shape, self._bins), np.float32)
+        sizes = ids.size, self._count, self._bins
+        self._launch("spectra", ids.size * WARP, ids, *self._entries, *sizes, found)
+        return found
 
-def _packed(rows: Array, multiple: int) -> Array:
-    """Rows as bfloat16 tiles, (strips, steps, lanes, words), padded to a multiple of rows."""
-    count, bins = rows.shape
-    strips, steps = -(-count // multiple) * multiple // _TILE, -(-bins // _TILE)
-    tiles = namespace(rows).empty((strips, steps, WARP, 4), np.uint32)
-    kernels().launch("pack", strips * steps * WARP, rows, count, bins, strips, steps, tiles)
-    return tiles
-
-
-def normalised(power: Array, floor: float, silence: float) -> tuple[Array, Array, Array]:
-    """The rows and peaks of `divergence.Queries`, and each row's sum of logarithms."""
-    xp, (count, bins) = namespace(power), power.shape
-    rows, peaks, logs = (xp.empty((count, width), np.float32) for width in (bins, 1, 1))
-    args = power, count, bins, floor, silence, rows, peaks, logs
-    kernels().launch("normalise", count * WARP, *args)
-    return rows, peaks, logs
-
-
-def described(
-    products: Array, levels: Array, peaks: Array, logs: Array, bins: int
-) -> tuple[Array, Array]:
-    """The divergences and gains of `divergence.Queries.hits`."""
-    xp, shape = namespace(products), products.shape
-    divergences, gains = xp.empty(shape, np.float64), xp.empty(shape, np.float64)
-    args = products, levels, peaks, logs, *shape, bins, divergences, gains
-    kernels().launch("describe", products.size, *args)
-    return divergences, gains
+    def _tiles(self, rows: int, multiple: int) -> Array:
+        """Room for bfloat16 tiles, (strips, steps, lanes, words), of a multiple of rows."""
+        strips = -(-rows // multiple) * multiple // _TILE
+        return self._xp.empty((strips, -(-self._bins // _TILE), WARP, 4), np.uint32)

@@ -12,9 +12,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..devices import Array, device_of, namespace
+from ..devices import Array, namespace
 from ..errors import InputError
-from . import cuda
 from .protocol import Hits
 
 FLOOR = 1e-12
@@ -29,7 +28,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 def checked_power(power: Array, noun: str, bins: int | None = None) -> Array:
     """Rows of power as contiguous float32, or an error that points at the first bad value.
 
-    Values on the GPU are not looked at, since the host would have to wait: see `Queries`.
+    Values on the GPU are not looked at, since the host would have to wait.
     """
     xp = namespace(power)
     power = xp.asarray(power)
@@ -66,30 +65,22 @@ def weights_and_levels(power: Array) -> tuple[Array, Array]:
 
 
 class Queries:
-    """Query spectra made ready for inner products with weights.
-
-    On the GPU each step is one kernel, and a query with a negative or non-finite value gets
-    valid ids whose divergences and gains are NaN.
-    """
+    """Query spectra made ready for inner products with weights."""
 
     rows: Array
     """The floored queries, each scaled to a peak of 1 so that no product overflows."""
 
     def __init__(self, power: Array) -> None:
-        if device_of(power) == "cuda":
-            self.rows, self.peaks, self._logs = cuda.normalised(power, FLOOR, SILENCE)
-            return
-        self.peaks = np.maximum(power.max(axis=1, keepdims=True), SILENCE)
-        self.rows = np.maximum(power / self.peaks, np.maximum(SILENCE / self.peaks, FLOOR))
+        xp = namespace(power)
+        self.peaks = xp.maximum(power.max(axis=1, keepdims=True), SILENCE)
+        self.rows = xp.maximum(power / self.peaks, xp.maximum(SILENCE / self.peaks, FLOOR))
 
     def hits(self, ids: Array, products: Array, levels: Array) -> Hits:
         """Hits from the products of `rows` with the weights of entries, and their levels."""
-        bins = self.rows.shape[1]
-        if device_of(self.rows) == "cuda":
-            return Hits(ids, *cuda.described(products, levels, self.peaks, self._logs, bins))
+        xp, bins = namespace(self.rows), self.rows.shape[1]
         means = products.astype(np.float64) / bins
-        divergences = bins * np.log(means) - np.log(self.rows).sum(axis=1, keepdims=True)
-        return Hits(ids, np.maximum(divergences, 0), means * self.peaks / levels)
+        divergences = bins * xp.log(means) - xp.log(self.rows).sum(axis=1, keepdims=True)
+        return Hits(ids, xp.maximum(divergences, 0), means * self.peaks / levels)
 
 
 def checked_k(k: int, entries: int) -> int:

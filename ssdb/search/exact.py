@@ -9,7 +9,7 @@ import psutil
 from ..devices import Array, Device, device_of, namespace, to_device
 from ..errors import InputError
 from ..threads import shares, spread
-from .divergence import Queries, best_of, checked_k, checked_power, floored, weights_and_levels
+from .divergence import best_of, checked_k, checked_power, floored, weights_and_levels
 from .protocol import Hits, Strategy, Table
 
 BYTES_PER_VALUE = 6
@@ -52,12 +52,12 @@ class _Exact:
     def search(self, power: Array, k: int = 1) -> Hits:
         given = to_device(power, "cpu") if self.device == "cpu" else power
         rows = to_device(checked_power(given, "query", self.bins), self.device)
-        hits = self.nearest(Queries(rows), checked_k(k, self.entries))
+        hits = self.nearest(rows, checked_k(k, self.entries))
         if (home := device_of(power)) == self.device:
             return hits
         return Hits(*(to_device(each, home) for each in vars(hits).values()))
 
-    def nearest(self, queries: Queries, k: int) -> Hits:
+    def nearest(self, power: Array, k: int) -> Hits:
         raise NotImplementedError
 
 
@@ -72,33 +72,35 @@ class Resident(_Exact):
     ) -> None:
         super().__init__(shape, device)
         xp = namespace(to_device(np.empty(0), device))
-        self._ids, self._levels = xp.empty(shape[0], np.int64), xp.empty(shape[0], np.float32)
+        self._ids, self._levels = np.empty(shape[0], np.int64), xp.empty(shape[0], np.float32)
         self._weights = xp.empty(shape, np.float32)
         start = 0
         for ids, spectra in blocks:
             self._fill(start, ids, spectra)
             start += len(ids)
-        self._scanner = import_module(f"{__package__}.{device}").Scanner(self._weights)
+        scanner = import_module(f"{__package__}.{device}").Scanner
+        self._scanner = scanner(self._weights, self._levels, to_device(self._ids, device))
 
     def _fill(self, start: int, ids: np.ndarray, spectra: np.ndarray) -> None:
         def piece(span: tuple[int, int]) -> None:
             at, rows = slice(start + span[0], start + span[1]), spectra[slice(*span)]
             self._weights[at], self._levels[at] = weights_and_levels(to_device(rows, self.device))
 
-        self._ids[start : start + len(ids)] = to_device(ids, self.device)
+        self._ids[start : start + len(ids)] = ids
         # Pieces that fit the CPU's cache are several times quicker than the whole.
         spread(piece, shares(len(ids), spectra.nbytes >> 19 if self.device == "cpu" else 1))
 
-    def nearest(self, queries: Queries, k: int) -> Hits:
-        rows, products = self._scanner.nearest(queries.rows, min(k, self.entries))
-        return queries.hits(self._ids.take(rows), products, self._levels.take(rows))
+    def nearest(self, power: Array, k: int) -> Hits:
+        return self._scanner.search(power, min(k, self.entries))
 
     def spectra(self, ids: Array) -> Array:
-        wanted = to_device(ids, self.device)
-        rows = self._ids.searchsorted(wanted).clip(max=self.entries - 1)
-        if device_of(ids) == "cpu" and (self._ids[rows] != wanted).any():
-            raise InputError(f"no entry has the id {wanted[self._ids[rows] != wanted][0]}")
-        return to_device(self._levels[rows][..., None] / self._weights[rows], device_of(ids))
+        if device_of(ids) == "cpu":
+            ids = np.asarray(ids)
+            if (
+                unknown := ids[self._ids.take(self._ids.searchsorted(ids), mode="clip") != ids]
+            ).size:
+                raise InputError(f"no entry has the id {unknown[0]}")
+        return to_device(self._scanner.spectra(to_device(ids, self.device)), device_of(ids))
 
 
 class Streamed(_Exact):
@@ -119,10 +121,10 @@ class Streamed(_Exact):
                 yield Resident(held, (count, self.bins), self.device)
                 held, count = [], 0
 
-    def nearest(self, queries: Queries, k: int) -> Hits:
+    def nearest(self, power: Array, k: int) -> Hits:
         best: list[Hits] = []
         for part in self._parts():
-            best = [best_of([*best, part.nearest(queries, k)], k)]
+            best = [best_of([*best, part.nearest(power, k)], k)]
             del part  # Or it would live on while the next is read.
         return best[0]
 

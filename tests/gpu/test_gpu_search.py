@@ -29,9 +29,11 @@ def exact(queries: np.ndarray, entries: np.ndarray, k: int) -> bool:
 
 
 def nearest(weights: np.ndarray, queries: np.ndarray, k: int) -> list[np.ndarray]:
-    scanner = cuda.Scanner(to_device(weights.astype(np.float32), "cuda"))
-    found = scanner.nearest(to_device(queries.astype(np.float32), "cuda"), k)
-    return [each.get() for each in found]
+    """Rows, and mean products."""
+    entries = weights.astype(np.float32), np.ones(len(weights)), np.arange(len(weights))
+    scanner = cuda.Scanner(*(to_device(each, "cuda") for each in entries))
+    hits = scanner.search(to_device(queries, "cuda"), k)
+    return [hits.ids.get(), hits.gains.get()]
 
 
 @pytest.mark.parametrize(
@@ -73,14 +75,14 @@ def test_entries_that_bfloat16_cannot_tell_apart(k: int) -> None:
 def test_the_worst_rounding_does_not_hide_the_winner() -> None:
     """The loser's factors both lose nearly 2^-7, and the winner's lose nothing."""
     almost = 1 + 2.0**-7 - 2.0**-20
-    weights = np.array([[almost, 1e-9], [1e-9, 1 + 2.0**-6]])
-    assert nearest(weights, np.array([[almost, 1]]), 1)[0].tolist() == [[1]]
+    weights = np.array([[2 * almost, 1e-9], [1e-9, 1 + 2.0**-6]])
+    assert nearest(weights, np.array([[almost / 2, 1]]), 1)[0].tolist() == [[1]]
 
 
 def test_equal_entries_come_in_order() -> None:
     rows, products = nearest(np.ones((300, 20)), np.ones((2, 20)), 7)
     assert rows.tolist() == [list(range(7))] * 2
-    assert (products == 20).all()
+    assert (products == 1).all()
 
 
 @pytest.fixture
