@@ -16,6 +16,7 @@ from typing import TypeAlias
 import numpy as np
 import soundfile
 
+from . import ogg
 from .errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -36,9 +37,7 @@ _PIPED_SIZES = range(0x7FFF0000, 0x80000001), range(0xFFFFFFFE, 0x100000000)
 _SIZE_MISMATCH = re.compile(
     r"^ *(data|SSND|Data Size|riff) *: (\d+) \(should be (\d+)\)", re.MULTILINE
 )
-_CUT_SHORT = re.compile(
-    r"lacks an end-of-stream bit|Junk after the last page|does not match value from 'ds64'"
-)
+_RF64_MISMATCH = "does not match value from 'ds64'"
 _GAP = re.compile(r"reports a hole|Skipped \d+ bytes|Corrupted bitstream")
 
 
@@ -169,7 +168,14 @@ def _check_header(path: Path, file: soundfile.SoundFile) -> None:
     if file.format == "NIST":
         promise = re.search(rb"sample_count -i (\d+)", _peek(path, 0))
         short = bool(promise and int(promise[1]) > file.frames)
-    if short or _CUT_SHORT.search(log):
+    if file.format == "OGG":
+        if (flaw := ogg.flaw(path)) == "chained":
+            raise InputError(
+                f"{path}: it holds several Ogg streams, one after another: "
+                f"join them with {_ffmpeg(path)}"
+            )
+        short = flaw == "cut"
+    if short or _RF64_MISMATCH in log:
         raise _damaged(path, f"it is cut short at {file.frames / file.samplerate:.2f} s")
     if file.frames == _UNKNOWN_LENGTH:
         raise _damaged(path, "its end is missing or was never recorded")

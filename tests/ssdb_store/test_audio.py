@@ -47,6 +47,36 @@ def test_a_hole_in_compressed_audio_is_refused(tmp_path, name):
         ssdb.audio.read(path)
 
 
+def without_end_mark(data):
+    start = data.rindex(b"OggS")
+    page = bytearray(data[start:])
+    page[5], page[22:26], crc = page[5] & ~4, bytes(4), 0
+    for byte in page:
+        crc ^= byte << 24
+        for _ in range(8):
+            crc = crc << 1 ^ (0x104C11DB7 if crc >> 31 else 0)
+    page[22:26] = crc.to_bytes(4, "little")
+    return data[:start] + page
+
+
+@pytest.mark.parametrize("subtype", ["VORBIS", "OPUS"])
+def test_ogg_as_other_programs_leave_it(tmp_path, subtype):
+    path, tag = save(tmp_path / "a.ogg", STEREO, subtype=subtype), b"TAG" + bytes(125)
+    data, (sound, _) = path.read_bytes(), ssdb.audio.read(path)
+    # Opus needs the mark if its last page is not full.
+    for whole in [data + tag] + [without_end_mark(data)] * (subtype == "VORBIS"):
+        path.write_bytes(whole)
+        assert np.array_equal(ssdb.audio.read(path)[0][: len(sound)], sound)
+    for chained in (data + data, data + tag + data):
+        path.write_bytes(chained)
+        with pytest.raises(ssdb.InputError, match=r"several Ogg streams.*ffmpeg"):
+            ssdb.audio.read(path)
+    for length in (2, 10, 28, len(data) - data.rindex(b"OggS") - 1):
+        path.write_bytes(data[: data.rindex(b"OggS") + length])
+        with pytest.raises(ssdb.InputError, match="cut short"):
+            ssdb.audio.read(path)
+
+
 def with_data_size(path, size):
     data = bytearray(path.read_bytes())
     start = data.index(b"data") + 4
