@@ -65,17 +65,17 @@ TALKER_DISTANCE = 1.2
 ANGLES = range(30, 151, 10)
 
 
-def small_room(rt60: float = RT60) -> dict[int, np.ndarray]:
+def small_room(rt60: float = RT60, rate: int = RATE) -> dict[int, np.ndarray]:
     """For each angle, the responses (taps, microphones), by the image-source method."""
     absorption, order = pra.inverse_sabine(rt60, ROOM_METRES)
     walls, responses = pra.Material(absorption), {}
     for degrees in ANGLES:
-        room = pra.ShoeBox(ROOM_METRES, fs=RATE, materials=walls, max_order=order)
+        room = pra.ShoeBox(ROOM_METRES, fs=rate, materials=walls, max_order=order)
         room.add_microphone_array((ARRAY_CENTRE + np.outer(MIC_OFFSETS, [1, 0, 0])).T)
         turn = np.exp(1j * np.radians(degrees))
         room.add_source(ARRAY_CENTRE + TALKER_DISTANCE * np.array([turn.real, turn.imag, 0]))
         room.compute_rir()
-        responses[degrees] = np.column_stack([h[: round(1.5 * rt60 * RATE)] for (h,) in room.rir])
+        responses[degrees] = np.column_stack([h[: round(1.5 * rt60 * rate)] for (h,) in room.rir])
     return responses
 
 
