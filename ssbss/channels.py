@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,7 +38,7 @@ def as_samples(audio: ArrayLike, offset: int = 0, widest: int = MOST_CHANNELS) -
     if samples.dtype.kind != "f":
         bits = 8 * samples.dtype.itemsize
         return samples / (2.0 ** (bits - 1) if bits <= 32 else 1.0)
-    samples = samples.astype(np.promote_types(samples.dtype, np.float32), copy=False)
+    samples = samples.astype(np.float32 if samples.itemsize <= 4 else np.float64, copy=False)
     if samples.size and not -1e30 < samples.min() <= samples.max() < 1e30:
         sample, channel = np.argwhere(~(abs(samples) < 1e30))[0]
         raise InputError(
@@ -99,12 +100,12 @@ class Survey:
             self._sums += rows.sum(axis=1)
             self._products += np.einsum("it,jt->ij", rows, rows)
 
-    @property
+    @cached_property
     def offsets(self) -> np.ndarray:
         """Each channel's mean outside digital silence."""
         return self._sums / max(self.sounding, 1)
 
-    @property
+    @cached_property
     def covariance(self) -> np.ndarray:
         squares = self._products / max(self.sounding, 1)
         covariance = squares - np.outer(self.offsets, self.offsets)
@@ -112,10 +113,10 @@ class Survey:
         return covariance * np.outer(varies, varies)
 
 
-def centred(samples: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """(microphones, samples) less their offsets. Digital silence stays zero."""
-    rows = np.array(samples.T, np.promote_types(samples.dtype, np.float32), order="C")
-    rows -= offsets.astype(rows.dtype)[:, None] * rows.any(axis=0)
+def centred(samples: Array, offsets: Array) -> Array:
+    """(..., samples, mics) as (..., mics, samples) less their offsets. Digital silence stays 0."""
+    rows = samples.swapaxes(-1, -2).astype(np.promote_types(samples.dtype, np.float32), order="C")
+    rows -= offsets.astype(rows.dtype)[..., None] * rows.any(axis=-2, keepdims=True)
     return rows
 
 
@@ -127,13 +128,17 @@ class Channels:
     offsets: np.ndarray
     """Of every channel of the recording."""
     levels: np.ndarray
-    """Of the used ones."""
+    """Of the used ones. Both may have an axis for a batch in front."""
 
-    def normalised(self, samples: np.ndarray) -> np.ndarray:
-        """float32 (used, samples)."""
-        rows = centred(samples, self.offsets)[self.used]
-        rows /= self.levels.astype(rows.dtype)[:, None]
+    def normalised(self, samples: Array) -> Array:
+        """float32 (..., used, samples)."""
+        rows = centred(samples, self.offsets)[..., self.used, :]
+        rows /= self.levels.astype(rows.dtype)[..., None]
         return rows.astype(np.float32, copy=False)
+
+    def restored(self, outputs: Array) -> Array:
+        """(..., wanted microphones, sources, samples) at the levels of those microphones."""
+        return outputs * self.levels[..., : outputs.shape[-3], None, None].astype(np.float32)
 
 
 def candidates(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
@@ -13,13 +13,16 @@ from ssdb import Error, InputError, safe_filename
 from ssdb.threads import spread
 
 from . import outputs
-from .jobs import Job, in_batches
+from .job import Job
 from .naming import Named
 from .separator import Separator
+from .together import in_batches
 from .windows import Piece
 
 Watch = Callable[[float], object]
 """Is told each further share of a file that is done."""
+Ready = tuple[Job, list[Piece]]
+"""A recording that is solved, and only needs writing."""
 
 _FLAC_CHANNELS = 8
 _FILES_PER_BATCH = 256
@@ -72,17 +75,27 @@ def separate_files(
     """Work through a `plan`. A file that fails has a `problem`, and does not stop the others."""
     output = output or Output()
     if separator.device == "cpu":
-        return _spread(separator, planned, output, watch)
+        return _spread(separator, planned, output, watch, {})
     done = []
     for first in range(0, len(planned), _FILES_PER_BATCH):
         tasks = planned[first : first + _FILES_PER_BATCH]
         ready = _solved_together(separator, [mix for mix, _ in tasks])
-        done += [_separate(separator, *task, output, watch, ready.get(task[0])) for task in tasks]
+        written = iter(
+            _spread(separator, [task for task in tasks if task[0] in ready], output, watch, ready)
+        )
+        done += [
+            next(written) if mix in ready else _separate(separator, mix, folder, output, watch)
+            for mix, folder in tasks
+        ]
     return done
 
 
 def _spread(
-    separator: Separator, planned: Sequence[tuple[Path, Path]], output: Output, watch: Watch
+    separator: Separator,
+    planned: Sequence[tuple[Path, Path]],
+    output: Output,
+    watch: Watch,
+    ready: dict[Path, Ready],
 ) -> list[Separated]:
     """On every core. If one thread is interrupted, the others stop after their current piece."""
     stopping = Event()
@@ -94,7 +107,7 @@ def _spread(
 
     def work(task: tuple[Path, Path]) -> Separated:
         try:
-            return _separate(separator, *task, output, heeding)
+            return _separate(separator, *task, output, heeding, ready.get(task[0]))
         except CancelledError:
             return Separated(task[0], problem="interrupted")
         except BaseException:
@@ -107,19 +120,19 @@ def _spread(
         stopping.set()
 
 
-def _solved_together(
-    separator: Separator, mixes: list[Path]
-) -> dict[Path, tuple[Job, list[Piece]]]:
-    jobs = {}
-    for mix in mixes:
-        try:
-            job = _job(separator, mix)
-        except (Error, OSError):
-            continue  # It fails again, and is reported, in its turn.
-        if job.pipeline.is_one_window(job.samples):
-            jobs[mix] = job
-    solved = zip(jobs.values(), in_batches(list(jobs.values())), strict=True)
-    return dict(zip(jobs, solved, strict=True))
+def _solved_together(separator: Separator, mixes: list[Path]) -> dict[Path, Ready]:
+    def short(mix: Path) -> Job | None:
+        """A file that fails here does so again in its turn, and is reported then."""
+        with suppress(Error, OSError):
+            header = ssdb.audio.info(mix)
+            if separator.pipeline(header.rate, header.channels).is_one_window(header.samples):
+                return _job(separator, mix)
+        return None
+
+    jobs = {mix: job for mix in mixes if (job := short(mix))}
+    with suppress(Error, OSError, MemoryError):
+        return dict(zip(jobs, in_batches([*jobs.values()], lambda *done: done), strict=True))
+    return {}
 
 
 def _job(separator: Separator, mix: Path) -> Job:
@@ -133,7 +146,7 @@ def _separate(
     folder: Path,
     output: Output,
     watch: Watch,
-    ready: tuple[Job, list[Piece]] | None = None,
+    ready: Ready | None = None,
 ) -> Separated:
     try:
         with _progress(watch) as advance, outputs.staged(folder, output.overwrite) as stage:

@@ -73,5 +73,6 @@ def filters_of(stretches: Sequence[Stretch], framing: Framing, channels: Channel
     """The filters for the recording as it was given, rather than for its normalised channels."""
     own = np.stack([to_device(each.solution.filters[0], "cpu") for each in stretches])
     matrices = np.zeros((*own.shape[:2], len(channels.offsets), framing.bins), np.complex64)
-    matrices[:, :, channels.used] = own * (channels.levels[0] / channels.levels)[:, None]
+    gains = (channels.levels[0] / channels.levels).astype(np.float32)
+    matrices[:, :, channels.used] = own * gains[:, None]
     return Filters(framing, matrices, (0, *(each.solution.start for each in stretches[1:])))

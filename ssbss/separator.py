@@ -15,12 +15,13 @@ from ssdb.threads import spread
 
 from .assembly import assemble
 from .channels import MOST_CHANNELS, Survey, as_samples, candidates, usable
-from .jobs import Job, in_batches
+from .job import Job
 from .method import Method
 from .naming import Listener, Voices
 from .rendering import Renderer
 from .result import Result, Trace, filters_of
 from .settings import Settings, checked_rate
+from .together import in_batches
 from .windows import Piece, Pipeline
 
 _BLOCK = 1 << 18
@@ -54,7 +55,7 @@ class Separator:
         jobs = [self._array_job(audio, rate) for audio in recordings]
         if self.device == "cpu":
             return spread(lambda job: self._result(job, list(job.pieces())), jobs)
-        return [self._result(*pair) for pair in zip(jobs, in_batches(jobs), strict=True)]
+        return in_batches(jobs, self._result)
 
     def method(self, rate: int) -> Method:
         """The method, prepared for that sample rate."""
@@ -104,13 +105,15 @@ class Separator:
         for piece in pieces:
             listener.hear(piece.outputs[0])
         named = listener.names()
-        kept = [each.source for each in named]
         stretches = [each for piece in pieces for each in piece.stretches]
+        parts = [piece.outputs for piece in pieces]
         if self.settings.target is not None:
+            kept = [each.source for each in named]
+            parts = [part[:, kept] for part in parts]
             stretches = [
                 replace(each, solution=each.solution.reordered(kept)) for each in stretches
             ]
-        outputs = np.concatenate([piece.outputs[:, kept] for piece in pieces], axis=-1)
+        outputs = np.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
         return Result(
             sources=np.ascontiguousarray(outputs[0].T),
             rate=framing.rate,

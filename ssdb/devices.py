@@ -37,6 +37,14 @@ def choose_device(device: str) -> Device:
     return "cpu" if obstacle else "cuda"
 
 
+def free_bytes(device: Device) -> int:
+    """The memory that is still to be had."""
+    if device == "cuda":
+        cupy = import_module("cupy")
+        return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+    return import_module("psutil").virtual_memory().available
+
+
 def device_of(array: Array) -> Device:
     """Where an array lives."""
     return "cuda" if hasattr(type(array), "__cuda_array_interface__") else "cpu"
@@ -49,6 +57,6 @@ def namespace(array: Array) -> ModuleType:
 
 def to_device(array: Array, device: Device) -> Array:
     """The array on that device, copied only if it is elsewhere."""
-    if device == "cuda":
-        return import_module("cupy").asarray(array)
-    return array.get() if device_of(array) == "cuda" else np.asarray(array)
+    if device_of(array) == "cuda":
+        return array if device == "cuda" else array.get()
+    return import_module("cupy").asarray(array) if device == "cuda" else np.asarray(array)

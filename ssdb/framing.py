@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from types import ModuleType
 
@@ -35,6 +35,7 @@ class Framing:
             )
 
     @classmethod
+    @lru_cache
     def lasting(cls, milliseconds: float, rate: int) -> "Framing":
         """Frames of about that length that overlap by 75% and transform quickly."""
         from scipy.fft import next_fast_len, prev_fast_len

@@ -14,7 +14,7 @@ import numpy as np
 import ssdb
 from ssdb import Database
 
-from ..jobs import Job
+from ..job import Job
 from ..naming import Named
 from ..result import Trace
 from ..separator import Separator

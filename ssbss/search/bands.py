@@ -48,11 +48,12 @@ def make_bands(
     """
     bands, spacing = [], framing.rate / framing.frame
     for low, high in pairwise(edges):
-        bins = slice(round(low / spacing), min(round(high / spacing), framing.bins))
+        stop = round(high / spacing) + (high == edges[-1])
+        bins = slice(round(low / spacing), min(stop, framing.bins))
         if bins.stop - bins.start < _LEAST_BINS:
             break
         hertz = np.arange(bins.start, bins.stop) * spacing
-        covering = [each for each in centroids if each.framing.rate / 2 >= hertz[-1]]
+        covering = [each for each in centroids if each.framing.rate / 2 >= hertz[-2]]
         table = np.concatenate([_at(each, hertz) for each in covering])
         strategy = searcher(table)
         roots = to_device(strategy.spectra(np.arange(len(table))), device) ** (1 / MATCHES)

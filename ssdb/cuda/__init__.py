@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from functools import cache, cached_property, partial
 from importlib import import_module
+from itertools import starmap
+from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +54,7 @@ class Program:
             self._kernels[name] = self._module.get_function(name), converters
         kernel, converters = self._kernels[name]
         if threads:
-            values = tuple(convert(arg) for convert, arg in zip(converters, args, strict=True))
+            values = tuple(starmap(call, zip(converters, args, strict=True)))
             kernel((-(-threads // block),), (block,), values)
 
 

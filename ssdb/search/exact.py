@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator
 from importlib import import_module
 
 import numpy as np
-import psutil
 
-from ..devices import Array, Device, device_of, namespace, to_device
+from ..devices import Array, Device, device_of, free_bytes, namespace, to_device
 from ..errors import InputError
 from ..threads import shares, spread
 from .divergence import best_of, checked_k, checked_power, floored, weights_and_levels
@@ -26,20 +25,13 @@ def exact(table: Table, *, device: Device, memory: int | None = None) -> Strateg
     device, is read again for every search.
     """
     if memory is None:
-        memory = max(_free_bytes(device) // 2, LEAST_MEMORY)
+        memory = max(free_bytes(device) // 2, LEAST_MEMORY)
     if memory < LEAST_MEMORY:
         raise InputError(f"a search needs at least {LEAST_MEMORY >> 20} MB: got {memory} bytes")
     entries, bins = table.shape
     if entries * bins * BYTES_PER_VALUE <= memory - LEAST_MEMORY // 2:
         return Resident(table.blocks(), table.shape, device)
     return Streamed(table, device, min(memory // 4, _STREAMED_BYTES))
-
-
-def _free_bytes(device: Device) -> int:
-    if device == "cuda":
-        cupy = import_module("cupy")
-        return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
-    return psutil.virtual_memory().available
 
 
 class _Exact:

@@ -10,9 +10,11 @@ import pytest
 import soundfile
 import soxr
 from click.testing import CliRunner
+from scipy.signal import fftconvolve
 
 import ssbss
 import ssdb
+from ssbss import together
 from ssbss.cli.separate import separate as separate_command
 from ssbss.search.ladder import Ladder
 from ssdb.devices import to_device
@@ -96,6 +98,16 @@ def test_talkers_who_change_places(mixture: np.ndarray) -> None:
     audio = np.concatenate([mixture, mixture[:, ::-1] * [1, -1]])
     assert len(ssbss.separate(audio, RATE, effort="low", device="cpu").filters.starts) > 1
     assert_as_on_cpu([audio], effort="low")
+
+
+def test_a_batch_of_unlike_recordings(mixture: np.ndarray, monkeypatch: pytest.MonkeyPatch) -> None:
+    """There is memory for two at a time."""
+    monkeypatch.setattr(together, "free_bytes", lambda _: 4 * RATE * together._BYTES_PER_SAMPLE)
+    one = mixture[:RATE]
+    gap = one * (abs(np.arange(RATE) - 2000) > 400)[:, None]
+    alone = fftconvolve(one[:, :1], [[1, 0], [0.2, 1], [0, 0.3]], axes=0)[:RATE] + one * 1e-2
+    recordings = [one * [1e-6, 3e-6] + 1e-5, gap, (one * 2e4).astype(np.int16), alone, one[::-1]]
+    assert_as_on_cpu([*recordings, np.column_stack([0 * one[:, 0], one])], method="iva")
 
 
 def test_several_windows_and_digital_silence(mixture: np.ndarray) -> None:

@@ -55,7 +55,7 @@ class ndarray:
 
     def get(self) -> np.ndarray:
         transfers["to host"] += 1
-        return self.values.copy()
+        return self.values.copy(order="C")
 
     def __len__(self) -> int:
         return len(self.values)
