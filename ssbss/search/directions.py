@@ -19,6 +19,8 @@ TOP = 8000
 """Hz. Speech has little above this to locate it by."""
 RUMBLE = 60
 """Hz. No voice is lower."""
+_STAYING = 0.35
+"""How much better another order must fit, as a logarithm: noise blurs such small phases."""
 _OVERSAMPLING = 4
 _LOUDNESS = 0.3
 """A bin's vote grows with this power of its relative loudness."""
@@ -64,7 +66,8 @@ def with_rumble_placed(mixture: Mixture, fit: Fit) -> Fit:
     misfits = power(wanted[:, :, :, None] - phases[:, :, None, :, :low]).sum(axis=1)
     misfits += 0.1 * misfits.mean(axis=(1, 2), keepdims=True) + 1e-12
     demixing = fit.demixing.copy()
-    order = best_order(-xp.log(misfits) * shares[:, None, :, :low])
+    staying = _STAYING * xp.eye(mixture.sources, dtype=np.float32)[..., None]
+    order = best_order((staying - xp.log(misfits)) * shares[:, None, :, :low])
     demixing[..., :low] = reordered(demixing[..., :low], order)
     return replace(fit, demixing=demixing)
 

@@ -40,8 +40,8 @@ class Effort:
 
 EFFORTS = {
     "low": Effort((Step(128, BROAD, 1), Step(256, NARROW, 1, 0.5)), 1),
-    "normal": Effort((Step(128, BROAD, 3), Step(256, NARROW, 3, 0.5), Step(512, NARROW, 2, 5)), 2),
-    "high": Effort((Step(128, BROAD, 8), Step(256, NARROW, 8, 0.5), Step(512, NARROW, 5, 5)), 4),
+    "normal": Effort((Step(128, BROAD, 3), Step(256, NARROW, 3, 0.5), Step(512, NARROW, 2, 5)), 4),
+    "high": Effort((Step(128, BROAD, 8), Step(256, NARROW, 8, 0.5), Step(512, NARROW, 5, 5)), 6),
 }
 
 
