@@ -13,7 +13,7 @@ from .odds import log_odds
 from .sample import Sample
 from .voices import Voices
 
-LEAST_CONFIDENCE = 0.65
+LEAST_CONFIDENCE = 0.55
 MOST_CONFIDENCE = 0.99
 """Some strangers sound just like an enrolled voice, so no match is certain."""
 
@@ -75,7 +75,7 @@ class Listener:
         for source, speech in enumerate(self._sample.speech()):
             if speech:
                 scores = self._voices.scores(speech, self._target)
-                odds = log_odds(scores, speech, len(self._labels), self._target)
+                odds = log_odds(scores, len(speech.levels), len(self._labels), self._target)
                 label = max(odds, key=odds.__getitem__)
                 claims.append((-odds[label], source, label))
         found: dict[str, Named] = {}

@@ -1,69 +1,106 @@
-"""Spectra reduced to what tells voices apart and survives a room."""
+"""Spectra reduced to what tells voices apart and survives a room.
 
+Levels are log powers, (..., views, BANDS). The first view is linear in frequency, because high
+resonances are the most personal ones. The second is nearly logarithmic, and resolves the pitch.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
 from functools import cache, lru_cache
 
 import numpy as np
 
-from ssdb import Framing
+from ssdb import Database, Framing
 
-MILLISECONDS = 128
+VIEWS = 2
 BANDS = 96
-SPACING = 78.0
-"""Hz between bands. The scale is linear because high resonances are the most personal ones."""
+REACHES = (1800, 3500, 5200, 6700, 7600)
+"""The bandwidths, in Hz, at which voices are compared."""
 
-_CENTRES = 40 + SPACING * np.arange(1, BANDS + 1)
+_EDGES = np.stack([np.linspace(40, 7600, BANDS + 2), np.geomspace(1040, 8600, BANDS + 2) - 1000])
+_CENTRES = _EDGES[:, 1:-1]
+_NARROWEST = 40.0
+_SLOPES = (0.7, 0.5)
+"""In each view, the power of its order by which a cosine term of the levels is raised."""
+_FINEST = (50, 70)
+"""In each view, the order above which the terms fade."""
+_SMOOTH = 5
+"""The order below which they are the kind of colouring that a microphone or a head causes."""
+_LARGE = 1.5
+"""A lasting difference in level, 6.5 dB, that is seldom due to the voice."""
+_PERSONAL = 0.85
 _PASSBAND = 0.955
 """The share of the band below half the sample rate that a resampler leaves alone."""
-_TELEPHONE = int(np.searchsorted(_CENTRES, 3500))
-_CLIFF = 10**3.5
-"""No voice falls this much from below 3.5 kHz to above 5 kHz: its band was cut."""
-_FLOOR = 1e-10
+_CLIFF = np.log(100)
+"""No voice falls this much, for good, within a few hundred Hz: its band was cut."""
+_FLOOR = 1e-9
+_CENTROID_MILLISECONDS = 128
+_LABELS_AT_ONCE = 32
 
 
 def pooled(power: np.ndarray, framing: Framing) -> np.ndarray:
-    """(..., bins) to (..., BANDS), which averages out most of a room's fine ripple."""
+    """The levels of (..., bins), which average out most of a room's fine ripple."""
     bank = _bank(framing)
     bands = power[..., : len(bank)] @ bank
-    return bands + (_FLOOR * bands.max(axis=-1, keepdims=True) + 1e-35)
+    bands += _FLOOR * bands.max(axis=-1, keepdims=True) + 1e-35
+    return np.log(bands).reshape(*bands.shape[:-1], VIEWS, BANDS)
 
 
-def filled(bands: np.ndarray, rate: int) -> int:
-    """How many of the bands of some frames hold sound."""
-    count = int(np.searchsorted(_CENTRES + SPACING, _PASSBAND * rate / 2, "right"))
-    levels = np.log(bands[:, :count]).mean(axis=0)
-    upper = levels[_CENTRES[:count] > 5000]
-    if upper.size and levels[_TELEPHONE // 2 : _TELEPHONE].mean() - upper.mean() > np.log(_CLIFF):
-        return _TELEPHONE
-    return count if upper.size else min(count, _TELEPHONE)
+def pooled_centroids(database: Database) -> Iterator[tuple[str, np.ndarray]]:
+    """Each label with the levels of its centroids."""
+    length = min(database.centroid_lengths, key=lambda each: abs(each - _CENTROID_MILLISECONDS))
+    for first in range(0, len(database.labels), _LABELS_AT_ONCE):
+        some = database.select(database.labels[first : first + _LABELS_AT_ONCE]).centroids(length)
+        sizes = Counter(some.labels)
+        ends = np.cumsum(list(sizes.values()))
+        yield from zip(sizes, np.split(pooled(some.spectra, some.framing), ends[:-1]), strict=True)
 
 
-def timbres(bands: np.ndarray) -> np.ndarray:
-    """Bands with their resonances brought out, and their level, tilt and harmonics played down."""
-    return np.exp(np.log(bands) @ _lifters(bands.shape[-1])[0])
+def reach_of(levels: np.ndarray, rate: int) -> int:
+    """The widest of `REACHES` that some frames fill with sound."""
+    lasting, top = levels[:, 0].mean(axis=0), _PASSBAND * rate / 2
+    beyond = np.maximum.accumulate(lasting[::-1])[::-1]
+    cliffs = _CENTRES[0, :-4][lasting[:-4] - beyond[4:] > _CLIFF]
+    cliffs = cliffs[cliffs > 2800]
+    if cliffs.size:
+        top = min(top, max(cliffs[0] + 250, 3500))
+    return max((each for each in REACHES if each <= top), default=REACHES[0])
 
 
-def colouring(misfit: np.ndarray) -> np.ndarray:
-    """The smooth part of a lasting log misfit, which a microphone or a head may have caused."""
-    return misfit @ _lifters(misfit.shape[-1])[1]
+def timbres(levels: np.ndarray, reach: int) -> np.ndarray:
+    """One voice's levels, less the usual ones, as (views, frames, BANDS) with sharp resonances.
+
+    Their mean is personal, but also holds the microphone. So it counts in full only if it is small.
+    """
+    sharpen, smooth = _lifters(reach)
+    frames = levels.transpose(1, 0, 2)
+    mean = frames.mean(axis=1, keepdims=True)
+    colouring = mean @ smooth
+    size = np.mean(colouring**2, axis=-1, keepdims=True)
+    personal = (mean - colouring * size / (size + _LARGE**2)) @ sharpen
+    return (frames - mean) @ sharpen + _LARGE * np.tanh(_PERSONAL * personal / _LARGE)
 
 
 @lru_cache(maxsize=16)
 def _bank(framing: Framing) -> np.ndarray:
     spacing = framing.rate / framing.frame
     hertz = np.arange(framing.bins) * spacing
-    hertz = hertz[hertz < _CENTRES[-1] + SPACING]
-    weights = np.maximum(0, 1 - abs(hertz[:, None] - _CENTRES) / max(SPACING, spacing))
+    hertz = hertz[hertz < REACHES[-1]]
+    widths = np.maximum(np.diff(_EDGES)[:, 1:], max(_NARROWEST, spacing))
+    weights = np.maximum(0, 1 - abs(hertz[:, None] - _CENTRES.ravel()) / widths.ravel())
     return (weights / np.maximum(weights.sum(axis=0), 1e-6)).astype(np.float32)
 
 
 @cache
-def _lifters(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The matrices of `timbres` and `colouring`, which weigh a log spectrum's cosine terms."""
+def _lifters(reach: int) -> np.ndarray:
+    """For each view, matrices that weigh the cosine terms of the bands within reach."""
     from scipy.fft import dct
 
-    cosines = dct(np.eye(count), norm="ortho", axis=0)[1:]
-    order = np.arange(1, count) * BANDS / count
-    sharpen = 0.7 * ((order + 4) / 16) ** 0.4 / (1 + (order / 60) ** 8)
-    smooth = 0.85 / (1 + (order / 3.5) ** 4)
-    first, second = ((cosines.T * gain @ cosines).astype(np.float32) for gain in (sharpen, smooth))
-    return first, second
+    lifters = np.zeros((2, VIEWS, BANDS, BANDS), np.float32)
+    for view, count in enumerate((reach > _CENTRES).sum(axis=1)):
+        cosines = dct(np.eye(count), norm="ortho", axis=0)[1:]
+        order = np.arange(1, count) * BANDS / count
+        sharpen = ((order + 3) / 16) ** _SLOPES[view] / (1 + (order / _FINEST[view]) ** 4)
+        smooth = 1 / (1 + (order / _SMOOTH) ** 4)
+        lifters[:, view, :count, :count] = [cosines.T * g @ cosines for g in (sharpen, smooth)]
+    return lifters
