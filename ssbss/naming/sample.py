@@ -21,8 +21,9 @@ _EMPTY = 10 ** (-30 / 20)
 """An output this much weaker than the strongest holds only what the filters left over."""
 _CROSSTALK = 0.3
 """The share of the other outputs' power that casts doubt on a band."""
-_NOISE = 1.0
+_NOISE_QUANTILE = 0.1
 _LOUDNESS = 0.1
+"""A frame's weight grows with this power of its mean power."""
 _GOLDEN = (5**0.5 - 1) / 2
 _BLOCK = 1 << 18
 
@@ -90,8 +91,8 @@ class Sample:
 
     def _speech(self, source: int, loud: np.ndarray) -> Speech:
         levels, totals = self._levels[source, loud], self._totals[source]
-        noise = np.quantile(totals, 0.1, axis=0).astype(np.float32)
-        doubt = _CROSSTALK * np.expm1(totals[loud] - levels) + _NOISE * np.exp(noise - levels)
+        noise = np.quantile(totals, _NOISE_QUANTILE, axis=0).astype(np.float32)
+        doubt = _CROSSTALK * np.expm1(totals[loud] - levels) + np.exp(noise - levels)
         weights = np.exp(_LOUDNESS * levels[:, 0].mean(axis=-1))
         reach = reach_of(levels, self._framing.rate)
         return Speech(levels, (1 + doubt) ** -0.5, weights / weights.sum(), reach)

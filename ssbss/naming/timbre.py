@@ -20,6 +20,7 @@ REACHES = (1800, 3500, 5200, 6700, 7600)
 _EDGES = np.stack([np.linspace(40, 7600, BANDS + 2), np.geomspace(1040, 8600, BANDS + 2) - 1000])
 _CENTRES = _EDGES[:, 1:-1]
 _NARROWEST = 40.0
+"""Hz from a band's centre to its edge, at the least."""
 _SLOPES = (0.7, 0.5)
 """In each view, the power of its order by which a cosine term of the levels is raised."""
 _FINEST = (50, 70)
@@ -29,10 +30,14 @@ _SMOOTH = 5
 _LARGE = 1.5
 """A lasting difference in level, 6.5 dB, that is seldom due to the voice."""
 _PERSONAL = 0.85
+"""How much a small one counts."""
 _PASSBAND = 0.955
 """The share of the band below half the sample rate that a resampler leaves alone."""
 _CLIFF = np.log(100)
-"""No voice falls this much, for good, within a few hundred Hz: its band was cut."""
+"""No voice falls this much, for good, within `_CLIFF_BANDS`: its band was cut."""
+_CLIFF_BANDS = 4
+_LOWEST_CLIFF = 3000
+_TELEPHONE = REACHES[1]
 _FLOOR = 1e-9
 _CENTROID_MILLISECONDS = 128
 _LABELS_AT_ONCE = 32
@@ -59,11 +64,11 @@ def pooled_centroids(database: Database) -> Iterator[tuple[str, np.ndarray]]:
 def reach_of(levels: np.ndarray, rate: int) -> int:
     """The widest of `REACHES` that some frames fill with sound."""
     lasting, top = levels[:, 0].mean(axis=0), _PASSBAND * rate / 2
-    beyond = np.maximum.accumulate(lasting[::-1])[::-1]
-    cliffs = _CENTRES[0, :-4][lasting[:-4] - beyond[4:] > _CLIFF]
-    cliffs = cliffs[cliffs > 2800]
-    if cliffs.size:
-        top = min(top, max(cliffs[0] + 250, 3500))
+    loudest_above = np.maximum.accumulate(lasting[::-1])[::-1]
+    falls = lasting[:-_CLIFF_BANDS] - loudest_above[_CLIFF_BANDS:]
+    feet = _CENTRES[0, _CLIFF_BANDS:][falls > _CLIFF]
+    if (feet := feet[feet > _LOWEST_CLIFF]).size:
+        top = min(top, max(feet[0], _TELEPHONE))
     return max((each for each in REACHES if each <= top), default=REACHES[0])
 
 

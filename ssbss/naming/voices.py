@@ -16,11 +16,14 @@ SHORTLIST = 4
 """How many of the closest voices are judged in full."""
 APPEAL = 0.23
 """How much of a voice's likeness to strangers is taken off its scores."""
-RICHNESS = 0.058
+RICHNESS = 0.05
 """How scores grow with the log of a voice's number of centroids, whoever speaks."""
 LOWEST_BAR = 0.3
 """Strangers match even noisy speech about this well."""
+REPETITION = 0.55
+"""Speech is seldom this much more like a few of its own frames than like its speaker's voice."""
 
+_EXAMPLE_EVERY = 16
 _TYPICAL_BAR = 0.42
 _TYPICAL_APPEAL = 0.79
 _TYPICAL_CENTROIDS = 128
@@ -55,11 +58,10 @@ class Voices:
         }
 
     def _leads(self, speech: Speech, reach: int, labels: list[str]) -> dict[str, float]:
-        """Each label's likeness above that of strangers, or of the mean of a steady sound."""
+        """Each label's likeness above that of strangers and of sounds that are not speech."""
         timbres = cohort(reach).timbres(speech.levels)
         query = Query(timbres, speech)
-        steady = query.likeness(timbres.mean(axis=1, keepdims=True))
-        bar = max(cohort(reach).bar(query), steady, LOWEST_BAR)
+        bar = max(cohort(reach).bar(query), _not_speech(query, timbres), LOWEST_BAR)
         gain = math.cbrt(_TYPICAL_BAR / bar)  # Noise shrinks all likenesses, and so their gaps.
         return {label: gain * (query.likeness(self._voice(label, reach)) - bar) for label in labels}
 
@@ -82,3 +84,9 @@ class Voices:
             richness = math.log(len(self._levels[label]) / _TYPICAL_CENTROIDS)
             self._handicaps[label, reach] = APPEAL * appeal + RICHNESS * richness
         return self._handicaps[label, reach]
+
+
+def _not_speech(query: Query, timbres: np.ndarray) -> float:
+    """A steady noise is like its own mean, and a tune is like a few of its own notes."""
+    steady = query.likeness(timbres.mean(axis=1, keepdims=True))
+    return max(steady, query.likeness(timbres[:, ::_EXAMPLE_EVERY]) - REPETITION)
