@@ -7,11 +7,15 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+from scipy.signal import butter, sosfilt
 
 import ssbss
 import ssdb
 from ssbss.cli.demo import AUDIO
 from ssbss.naming import Listener, Voices
+from ssbss.naming.likeness import Query
+from ssbss.naming.sample import Sample, Speech
+from ssbss.naming.timbre import BANDS, VIEWS
 from ssbss.naming.voices import SHORTLIST
 
 RATE = 16_000
@@ -39,6 +43,10 @@ def heard(voices, *outputs, rate=RATE, target=None, piece=1 << 30):
 
 def names(*arguments, **options):
     return [each.name for each in heard(*arguments, **options)]
+
+
+def enrolled(voice):
+    return np.concatenate([soundfile.read(f)[0] for f in ssdb.audio.find(AUDIO / "voices" / voice)])
 
 
 def relabelled(path, **labels):
@@ -79,10 +87,20 @@ def test_telephone_speech_saved_at_a_high_rate(voices):
     assert names(voices, *narrow, rate=48_000) == BOTH
 
 
-def test_a_database_of_a_lower_rate(tmp_path):
-    database = ssdb.build(
-        tmp_path / "db", AUDIO / "voices", framing=ssdb.Framing.lasting(128, 8000)
-    )
+@pytest.mark.parametrize("rate", [8000, 12_000, 48_000])
+def test_a_database_of_another_rate(tmp_path, rate):
+    framing = ssdb.Framing.lasting(128, rate)
+    database = ssdb.build(tmp_path / "db", AUDIO / "voices", framing=framing, frames=False)
+    assert names(Voices(database), JOHN, LJ) == BOTH
+
+
+@pytest.mark.parametrize("rate", [8000, 11_025, 14_000])
+def test_one_voice_enrolled_with_its_band_cut(tmp_path, rate):
+    for voice, own in zip(BOTH, (rate, RATE), strict=True):
+        (tmp_path / "voices" / voice).mkdir(parents=True)
+        narrow = soxr.resample(enrolled(voice), RATE, own)
+        soundfile.write(tmp_path / "voices" / voice / "a.wav", narrow, own)
+    database = ssdb.build(tmp_path / "db", tmp_path / "voices", frames=False)
     assert names(Voices(database), JOHN, LJ) == BOTH
 
 
@@ -108,6 +126,35 @@ def test_sounds_that_are_not_speech_have_no_name(database):
     noise = np.random.default_rng(0).standard_normal(len(time))
     for sound in noise, np.sin(2800 * time), np.sin(2800 * time * (1 + time)), 0 * time + 1:
         assert names(voices, sound, 0 * sound) == ["source1", "source2"]
+
+
+def test_a_sound_that_repeats_like_a_tune_has_no_name(voices):
+    """The loop is cut from an enrolled voice, so only its repetition tells it from speech."""
+    loop = np.tile(LJ[16_000:22_000], 16)
+    assert names(voices, loop, 0 * loop) == ["source1", "source2"]
+
+
+def test_a_band_that_is_not_trusted_has_no_say():
+    random = np.random.default_rng(0)
+    voice = random.normal(size=(VIEWS, 20, BANDS))
+    spoilt, trust = voice.copy(), np.ones((20, VIEWS, BANDS))
+    spoilt[..., :40] = random.normal(size=(VIEWS, 20, 40))
+
+    def likeness(frames):
+        return Query(frames, Speech(frames, trust, np.full(20, 0.05), 7600)).likeness(voice)
+
+    perfect = likeness(voice)
+    assert likeness(spoilt) < 0.6 * perfect
+    trust[..., :40] = 0
+    assert likeness(spoilt) == pytest.approx(perfect, rel=1e-3)
+
+
+def test_trust_is_low_where_the_other_output_is_loud():
+    noise = np.random.default_rng(0).normal(size=(2, 2 * RATE)) * (np.arange(2 * RATE) > RATE)
+    sample = Sample(2, RATE)
+    sample.add(np.stack([noise[0], 5 * sosfilt(butter(8, 0.1, output="sos"), noise[1])]))
+    trust = sample.speech()[0].trust[:, 0].mean(axis=0)
+    assert trust[:6].max() < 0.5 < 0.95 < trust[30:].min()
 
 
 def test_one_voice_in_two_outputs_names_only_one(voices):
@@ -136,9 +183,7 @@ def test_a_target_is_given_alone_or_reported_absent(voices):
 def test_many_labels_are_shortlisted(tmp_path):
     """The crowd is the two voices played at other speeds."""
     for voice in BOTH:
-        speech = np.concatenate(
-            [soundfile.read(f)[0] for f in ssdb.audio.find(AUDIO / "voices" / voice)]
-        )
+        speech = enrolled(voice)
         for rate in (RATE, *range(9000, 14_000, 1000), *range(19_000, 24_000, 1000)):
             folder = tmp_path / "crowd" / (voice if rate == RATE else f"{voice}{rate}")
             folder.mkdir(parents=True)

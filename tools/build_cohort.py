@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from build_speech_database import CREDIT
 
 import ssdb
+from build_speech_database import CREDIT
 from ssbss.naming.cohort import STEP, TABLE
 from ssbss.naming.timbre import REACHES, pooled_centroids, reach_of
 

@@ -7,6 +7,8 @@ from .sample import Speech
 _VIEW_WEIGHTS = np.array([0.7, 0.3], np.float32)
 _SLACK = 0.15
 """Keeps one perfect match from outweighing all other frames."""
+_FOCUS = 40
+"""The sharpness of the soft maximum, which lets centroids that nearly win count too."""
 
 
 class Query:
@@ -28,5 +30,6 @@ def unit(timbres: np.ndarray) -> np.ndarray:
 
 
 def nearest(cosines: np.ndarray) -> np.ndarray:
-    """Each frame's likeness, from (views, centroids, frames). Each view picks its own centroid."""
-    return _VIEW_WEIGHTS @ -np.log(1 + _SLACK - cosines.max(axis=1))
+    """Each frame's likeness, from (views, centroids, frames). Each view has its own matches."""
+    best = np.log(np.exp(_FOCUS * cosines).sum(axis=1)) / _FOCUS
+    return _VIEW_WEIGHTS @ -np.log(1 + _SLACK - np.minimum(best, 1))

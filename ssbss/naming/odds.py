@@ -6,9 +6,9 @@ databases of 1 to 14 labels.
 
 import numpy as np
 
-SHARPNESS = 79.0
+SHARPNESS = 82.0
 """Log odds per unit of score."""
-EVEN = 0.098
+EVEN = 0.104
 """The score at which a lone enrolled voice and a stranger are equally likely."""
 LENGTH = 0.009
 """How that grows with the log of the number of frames: more of them leave less to bad luck."""

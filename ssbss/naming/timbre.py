@@ -25,11 +25,11 @@ _SLOPES = (0.7, 0.5)
 """In each view, the power of its order by which a cosine term of the levels is raised."""
 _FINEST = (50, 70)
 """In each view, the order above which the terms fade."""
-_SMOOTH = 5
+_SMOOTH = 4
 """The order below which they are the kind of colouring that a microphone or a head causes."""
-_LARGE = 1.5
-"""A lasting difference in level, 6.5 dB, that is seldom due to the voice."""
-_PERSONAL = 0.85
+_LARGE = 2.2
+"""A lasting difference in level, about 10 dB, that is seldom due to the voice."""
+_PERSONAL = 0.72
 """How much a small one counts."""
 _PASSBAND = 0.955
 """The share of the band below half the sample rate that a resampler leaves alone."""
@@ -73,7 +73,7 @@ def reach_of(levels: np.ndarray, rate: int) -> int:
 
 
 def timbres(levels: np.ndarray, reach: int) -> np.ndarray:
-    """One voice's levels, less the usual ones, as (views, frames, BANDS) with sharp resonances.
+    """One voice's levels, less the usual ones, as (views, frames, BANDS) with sharper peaks.
 
     Their mean is personal, but also holds the microphone. So it counts in full only if it is small.
     """

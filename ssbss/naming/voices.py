@@ -14,10 +14,12 @@ from .timbre import pooled_centroids, reach_of
 
 SHORTLIST = 4
 """How many of the closest voices are judged in full."""
-APPEAL = 0.23
+APPEAL = 0.21
 """How much of a voice's likeness to strangers is taken off its scores."""
-RICHNESS = 0.05
+RICHNESS = 0.053
 """How scores grow with the log of a voice's number of centroids, whoever speaks."""
+SHRINKAGE = 0.42
+"""Noise lowers the likeness of strangers, and with this power of it the lead over them."""
 LOWEST_BAR = 0.3
 """Strangers match even noisy speech about this well."""
 REPETITION = 0.55
@@ -25,7 +27,7 @@ REPETITION = 0.55
 
 _EXAMPLE_EVERY = 16
 _TYPICAL_BAR = 0.42
-_TYPICAL_APPEAL = 0.79
+_TYPICAL_APPEAL = 0.83
 _TYPICAL_CENTROIDS = 128
 
 
@@ -62,7 +64,7 @@ class Voices:
         timbres = cohort(reach).timbres(speech.levels)
         query = Query(timbres, speech)
         bar = max(cohort(reach).bar(query), _not_speech(query, timbres), LOWEST_BAR)
-        gain = math.cbrt(_TYPICAL_BAR / bar)  # Noise shrinks all likenesses, and so their gaps.
+        gain = (_TYPICAL_BAR / bar) ** SHRINKAGE
         return {label: gain * (query.likeness(self._voice(label, reach)) - bar) for label in labels}
 
     def _load(self) -> None:
