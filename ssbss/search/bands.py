@@ -53,6 +53,7 @@ def make_bands(
         if bins.stop - bins.start < _LEAST_BINS:
             break
         hertz = np.arange(bins.start, bins.stop) * spacing
+        # The last bin may lie a little past the last edge, and then repeats the centroids' last.
         covering = [each for each in centroids if each.framing.rate / 2 >= hertz[-2]]
         table = np.concatenate([_at(each, hertz) for each in covering])
         strategy = searcher(table)
@@ -64,7 +65,7 @@ def make_bands(
 def _at(centroids: Centroids, hertz: np.ndarray) -> np.ndarray:
     position = hertz * centroids.framing.frame / centroids.framing.rate
     below = np.minimum(position.astype(int), centroids.framing.bins - 2)
-    share = (position - below).astype(np.float32)
+    share = np.minimum(position - below, 1).astype(np.float32)
     lower = centroids.spectra.take(below, axis=1)
     if not share.any():
         return lower

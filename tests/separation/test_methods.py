@@ -13,6 +13,7 @@ from ssbss.loop import Fit, Update, iterate
 from ssbss.mixture import Mixture
 from ssbss.models import Flat, Nearest
 from ssbss.permutation import best_order, by_activity, reordered
+from ssbss.search.bands import make_bands
 from ssbss.search.directions import with_rumble_placed
 from ssdb.framing import power
 
@@ -216,3 +217,14 @@ def test_bins_below_the_voices_follow_the_delays(delays):
     fit = Fit(wrong, np.ones((1, 2, 1, 1025), np.float32), None, None)
     differs = (with_rumble_placed(mixture, fit).demixing != right).any(axis=(0, 1, 2))
     assert list(np.flatnonzero(differs[1:]) + 1) == [20]
+
+
+@pytest.mark.parametrize("rate", [16_000, 17_000, 22_050, 37_800, 44_100, 47_999, 88_200])
+def test_the_bands_end_at_8_khz_with_no_extrapolation(rate):
+    framing = ssdb.Framing.lasting(128, rate)
+    falling = np.ones((4, 1025), np.float32)
+    falling[:, -1] = 1e-3
+    centroids = ssdb.Centroids(falling, ("a",) * 4, np.ones(4), ssdb.Framing())
+    (band,) = make_bands([centroids], framing, [0, 8000], ssdb.searcher, "cpu")
+    assert band.bins.stop - 1 == round(8000 * framing.frame / rate)
+    assert band.strategy.spectra(np.arange(4)).min() > 0.999e-3
