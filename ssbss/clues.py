@@ -66,11 +66,11 @@ def listening(rate: int) -> Framing:
     return Framing(rate, frame, frame // 2)
 
 
-def lingering(power: Array) -> Array:
+def lingering(power: Array, decay: float = 0.5) -> Array:
     """(..., frames, bins), with each peak dying away as slowly as in an echoing room."""
     xp, held = namespace(power), power.copy()
     for lag in 1, 2, 4:
-        xp.maximum(held[..., lag:, :], held[..., :-lag, :] * 0.5**lag, out=held[..., lag:, :])
+        xp.maximum(held[..., lag:, :], held[..., :-lag, :] * decay**lag, out=held[..., lag:, :])
     return held
 
 

@@ -125,7 +125,7 @@ def _solved_together(separator: Separator, mixes: list[Path]) -> dict[Path, Read
         """A file that fails here does so again in its turn, and is reported then."""
         with suppress(Error, OSError):
             header = ssdb.audio.info(mix)
-            if separator.pipeline(header.rate, header.channels).is_one_window(header.samples):
+            if separator.pipeline(header.rate, header.channels).is_short(header.samples):
                 return _job(separator, mix)
         return None
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+import numpy as np
+
 from ssdb import Framing
 from ssdb.devices import Array, namespace
 
@@ -29,6 +31,8 @@ class Solution:
     """For the mask, if any: steady noise in each output, (sources, 1, bins), at its framing."""
     leakage: Array = None
     """For the mask: the share of the others' power that is left in an output."""
+    present: np.ndarray | None = None
+    """Whether each source speaks in each frame of the variances, if the method knows."""
 
     def louder(self, gain: float) -> "Solution":
         """For the same signal at that many times the power."""
@@ -43,6 +47,7 @@ class Solution:
             variances=self.variances[order],
             matches=None if self.matches is None else self.matches[order],
             noise=None if self.noise is None else self.noise[order],
+            present=None if self.present is None else self.present[order],
         )
 
 

@@ -71,8 +71,9 @@ class Result:
 
 def filters_of(stretches: Sequence[Stretch], framing: Framing, channels: Channels) -> Filters:
     """The filters for the recording as it was given, rather than for its normalised channels."""
-    own = np.stack([to_device(each.solution.filters[0], "cpu") for each in stretches])
+    turns = [turn for each in stretches for turn in each.turns(framing.rate)]
+    own = np.stack([to_device(each.filters[0], "cpu") for each in turns])
     matrices = np.zeros((*own.shape[:2], len(channels.offsets), framing.bins), np.complex64)
     gains = (channels.levels[0] / channels.levels).astype(np.float32)
     matrices[:, :, channels.used] = own * gains[:, None]
-    return Filters(framing, matrices, (0, *(each.solution.start for each in stretches[1:])))
+    return Filters(framing, matrices, (0, *(each.start for each in turns[1:])))

@@ -28,7 +28,7 @@ def in_batches(jobs: Sequence[Job], finish: Callable[[Job, list[Piece]], Value])
     """What `finish` makes of each job and its pieces. It is called as soon as they are ready."""
     groups = defaultdict(list)
     for index, job in enumerate(jobs):
-        if job.pipeline.is_one_window(job.samples):
+        if job.pipeline.is_short(job.samples):
             rate, channels = job.pipeline.method.framing.rate, job.channels
             groups[rate, job.samples, len(channels.offsets), *channels.used].append(index)
 

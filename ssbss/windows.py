@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,14 +11,18 @@ from ssdb.devices import Array, to_device
 
 from .channels import cell_length, instructive
 from .clues import gather
+from .conversation.method import Conversation
 from .method import Method, Solution
 from .rendering import Renderer
-from .splits import merged, merging, pouring
+from .search.ladder import Ladder
+from .splits import merged, merging, pouring, quieted
 from .tape import Tape
 from .tracking import Tracker
 
 WINDOW = 20
 """Seconds solved together. The last window takes up to half as much again."""
+CLIP = 10
+"""Seconds. The default method takes anything longer for a conversation."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,25 @@ class Stretch:
     solution: Solution
     seconds: np.ndarray
     """The centre of each frame of its variances."""
+
+    def turns(self, rate: int) -> list[Solution]:
+        """Its parts, for rendering. In each, the outputs of those who are silent are emptied."""
+        solution, present = self.solution, self.solution.present
+        if present is None:
+            return [solution]
+        changes = np.flatnonzero((present[:, 1:] != present[:, :-1]).any(axis=0)) + 1
+        middles = (rate * (self.seconds[changes - 1] + self.seconds[changes]) / 2).astype(int)
+        edges = [
+            solution.start,
+            *middles.clip(solution.start, solution.stop).tolist(),
+            solution.stop,
+        ]
+        bare = replace(solution, variances=solution.variances[:, :0], matches=None, present=None)
+        return [
+            replace(quieted(bare, present[:, frame]), start=start, stop=stop)
+            for frame, (start, stop) in zip([0, *changes], pairwise(edges), strict=True)
+            if stop > start
+        ]
 
 
 @dataclass(frozen=True)
@@ -46,25 +70,35 @@ class Pipeline:
     renderer: Renderer
 
     def run(self, blocks: Iterable[np.ndarray], samples: int) -> Iterator[Piece]:
+        if isinstance(self.method, Ladder) and not self.is_short(samples):
+            return replace(self, method=Conversation(self.method)).run(blocks, samples)
+        return self._pieces(blocks, samples)
+
+    def is_short(self, samples: int) -> bool:
+        """Whether a recording is solved by one call of the method, and so may join a batch."""
+        is_clip = samples <= CLIP * self.method.framing.rate
+        return self._is_one_window(samples) and (is_clip or not isinstance(self.method, Ladder))
+
+    def _pieces(self, blocks: Iterable[np.ndarray], samples: int) -> Iterator[Piece]:
         framing, tape, blocks = self.method.framing, Tape(), iter(blocks)
         window, tracker, renderer = WINDOW * framing.rate, Tracker(), self.renderer
         current: list[Solution] = []
         solved = written = 0
         while solved < samples:
-            stop = samples if self.is_one_window(samples - solved) else solved + window
+            stop = samples if self._is_one_window(samples - solved) else solved + window
             while tape.stop < stop:
                 tape.append(next(blocks))
             found = self.solve(tape.take(solved, stop), solved)
             # A short last stretch has more to learn from the next window.
             if stop < samples and found and found[-1].solution.start > solved + window // 2:
                 stop = found.pop().solution.start
-            if len(found) == 1 and stop - solved == samples:
+            if len(found) == 1 and stop - solved == samples and found[0].solution.present is None:
                 signal = to_device(tape.take(0, samples)[None], renderer.device)
                 outputs, (solution,) = renderer.whole(signal, [found[0].solution])
                 yield Piece(to_device(outputs[0], "cpu"), [replace(found[0], solution=solution)])
                 return
             found = [self.tracked(each, tape, tracker) for each in found]
-            current += [each.solution for each in found]
+            current += [turn for each in found for turn in each.turns(framing.rate)]
             if stop == samples and not current:
                 raise InputError(
                     "the audio is constant but for jumps: there is nothing to separate"
@@ -77,7 +111,7 @@ class Pipeline:
             while len(current) > 1 and current[1].start < tape.start:
                 del current[0]
 
-    def is_one_window(self, samples: int) -> bool:
+    def _is_one_window(self, samples: int) -> bool:
         return samples <= 1.5 * WINDOW * self.method.framing.rate
 
     def solve(self, signal: np.ndarray, start: int) -> list[Stretch]:
@@ -116,8 +150,10 @@ class Pipeline:
         """With each voice whole, and in its own output."""
         solution, rate = stretch.solution, self.method.framing.rate
         signal = tape.take(solution.start, solution.stop)
-        outputs = to_device(self.renderer.linear(signal, [0], [solution.filters[:1]])[0], "cpu")
-        if (matrix := merging(signal, outputs, rate)) is not None:
+        turns = stretch.turns(rate)
+        starts, filters = [t.start - solution.start for t in turns], [t.filters[:1] for t in turns]
+        outputs = to_device(self.renderer.linear(signal, starts, filters)[0], "cpu")
+        if solution.present is None and (matrix := merging(signal, outputs, rate)) is not None:
             solution, outputs = merged(solution, matrix), matrix @ outputs
         if pair := tracker.stepped(heard := gather(signal, outputs, rate)):
             solution, heard[pair[0]] = merged(solution, pouring(len(heard), *pair)), None

@@ -13,6 +13,8 @@ import ssbss
 from acoustics import METHODS, RATE, demo, response, scene, voice
 from ssbss import windows
 from ssbss.clues import gather
+from ssbss.conversation.solos import Solos
+from ssbss.conversation.talkers import find_talkers
 from ssbss.splits import merging
 from ssbss.tracking import Tracker
 from ssdb import Framing
@@ -120,6 +122,41 @@ def test_joins_do_not_click():
     spectrum[: 5 * len(spectrum) // 8] = 0
     clicks = np.fft.irfft(spectrum, axis=0)[RATE:-RATE]
     assert abs(clicks).max() < 1e-3 * result.sources.std()
+
+
+def test_a_word_put_in_is_separated_and_the_rest_passed_whole():
+    mixture, truth = conversation([(1, 130, 6, 7), (0, 40, 0, 14)])
+    result = ssbss.separate(mixture, RATE, linear=True)
+    assert least_snr(truth, result.sources) > 12
+    assert result.sources[9 * RATE :].std(axis=0).min() < 2e-3 * mixture.std()
+    np.testing.assert_allclose(result.filters.apply(mixture), result.sources, atol=1e-5)
+    assert result.trace.variances.shape[1] == len(result.trace.seconds)
+
+
+def test_a_long_monologue_stays_in_one_output():
+    mixture, _ = conversation([(0, 40, 0, 12)])
+    levels = ssbss.separate(mixture, RATE).sources.std(axis=0)
+    assert levels.min() < 2e-3 * levels.max()
+
+
+def talkers_in(*turns):
+    """A stretch, and who is found in it."""
+    signal = conversation(turns)[0].T[None].astype(np.float32) / 0.05
+    mixture, fit = ssbss.Separator().method(RATE).first_rung(signal)
+    return signal[0], find_talkers(mixture, fit.demixing)
+
+
+def test_turns_are_found():
+    present = talkers_in((0, 40, 0, 5), (1, 130, 3, 8))[1].present
+    found = present[:, [round(second * RATE / Framing().hop) for second in (1, 4, 7)]]
+    assert sorted(found.tolist()) == [[False, True, True], [True, True, False]]
+
+
+@pytest.mark.parametrize(("angle", "stretch", "count"), [(40, 0, 1), (80, 0, 0), (40, 1, 0)])
+def test_solos_are_recalled_from_the_same_place_in_other_stretches(angle, stretch, count):
+    solos = Solos(Framing())
+    solos.remember(*talkers_in((0, angle, 0, 4)), stretch)
+    assert len(list(solos.recall(talkers_in((0, 40, 4, 7), (1, 130, 4, 7))[1], 1))) == count
 
 
 def test_talkers_who_exchange_places_are_known_by_voice():

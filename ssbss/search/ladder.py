@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+import numpy as np
+
 from ssdb import Framing
 from ssdb.devices import Array, namespace
+from ssdb.framing import power
 
 from ..loop import Fit
 from ..mask import leakage
@@ -13,6 +16,7 @@ from ..method import Solution, filters_for, solutions
 from ..mixture import Mixture
 from . import directions, movement
 from .bands import Band
+from .model import Matched
 from .rungs import lengthened, noise_gains, refine, steady_noise
 
 BROAD = 0, 1000, 3000, 8000
@@ -91,8 +95,7 @@ class Ladder:
     ) -> list[Solution]:
         """The other rungs. Long filters from little signal are held near the shorter ones."""
         samples, filters = signals.shape[-1], filters_for(mixture, fit.demixing, wanted)
-        gains = noise_gains(filters[:, 0])
-        noise = steady_noise(mixture.power(filters[:, 0]) / gains)[:, None, None] * gains
+        noise = _noise(mixture, filters[:, 0])
         for rung in self.rungs[1:]:
             mixture = Mixture.of(signals, rung.framing, self._sources)
             filters = lengthened(filters, rung.framing.frame)
@@ -100,6 +103,32 @@ class Ladder:
             trust = samples / (samples + rung.step.doubt * rung.framing.frame)
             filters += trust * (filters_for(mixture, fit.demixing, wanted) - filters)
         return solutions(samples, filters, fit, noise, leakage(mixture.power(filters[:, 0])))
+
+    def unclimbed(
+        self, signal: Array, mixture: Mixture, fit: Fit, wanted: Sequence[int], talker: int
+    ) -> Solution:
+        """For one talker, whose outputs will be added up: the first rung's filters will do.
+
+        The variances are found once, on the top rung. The objective gains only zeros.
+        """
+        xp, top = namespace(signal), self.rungs[-1]
+        model, heard = Matched(top.bands, 0), power(top.framing.analyse(signal[:, :1])) + 1e-20
+        levels = xp.full((self._sources, 1, 1), 1e-6, np.float32)
+        levels[talker] = 1
+        variances = model.variances(heard) * levels
+        matches = xp.concatenate([model.matches] * self._sources, axis=1)
+        skipped = xp.zeros((1, sum(rung.step.iterations for rung in self.rungs[1:])))
+        fit = _after(fit, Fit(fit.demixing, variances, matches, skipped))
+        filters = filters_for(mixture, fit.demixing, wanted)
+        for_mask = _noise(mixture, filters[:, 0]), xp.zeros(1, np.float32)
+        filters = lengthened(filters, top.framing.frame)
+        return solutions(signal.shape[-1], filters, fit, *for_mask)[0]
+
+
+def _noise(mixture: Mixture, rows: Array) -> Array:
+    """The steady noise in each output."""
+    gains = noise_gains(rows)
+    return steady_noise(mixture.power(rows) / gains)[:, None, None] * gains
 
 
 def _after(earlier: Fit, fit: Fit) -> Fit:

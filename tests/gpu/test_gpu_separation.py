@@ -110,6 +110,14 @@ def test_a_batch_of_unlike_recordings(mixture: np.ndarray, monkeypatch: pytest.M
     assert_as_on_cpu([*recordings, np.column_stack([0 * one[:, 0], one])], method="iva")
 
 
+def test_a_conversation(mixture: np.ndarray, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr("ssbss.windows.CLIP", 1)
+    alone = read("voices/john/02.flac")[: 2 * RATE, None] * [0.5, -0.4]
+    hiss = np.random.default_rng(0).normal(0, 1e-4, alone.shape)
+    assert_as_on_cpu([np.concatenate([alone + hiss, mixture])], effort="low")
+    assert_as_on_cpu([alone + hiss], effort="low")
+
+
 def test_several_windows_and_digital_silence(mixture: np.ndarray) -> None:
     audio = np.concatenate([mixture, np.zeros((28 * RATE, 2)), mixture])
     assert_as_on_cpu([audio], method="iva", iterations=2)

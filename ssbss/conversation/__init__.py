@@ -1,0 +1,1 @@
+"""The default method in longer recordings, where people mostly speak one at a time."""

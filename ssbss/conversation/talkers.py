@@ -1,0 +1,122 @@
+"""How many people speak in a stretch, from where, and in which frames."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ssdb.devices import Array, namespace, to_device
+from ssdb.framing import power
+
+from .. import kernels
+from ..clues import lingering
+from ..mixture import Mixture
+from .clusters import Clusters, clustered, directions_of
+from .places import apart, places
+
+BEGINS = 0.25
+"""The evidence that the best syllable of a turn must give."""
+CONTINUES = 0.05
+"""The evidence that keeps a turn going."""
+REACH = 5
+"""Frames by which a turn outlasts its evidence, at each end."""
+SILENCE = 31
+"""Frames. A shorter gap may well hold quiet words, and does not end a turn."""
+DISTINCT = 0.22
+"""The least product of a talker's best evidence and their distance from any other. One voice
+comes from slightly different places as the talker sways and, in a room, at each pitch."""
+
+_BAND = 60, 6000
+_STRIDE = 4
+_SMOOTHING = 16
+"""In the bins that are used: enough to take the echoes, and so the pitch, out of a place."""
+
+
+@dataclass(frozen=True)
+class Talkers:
+    """Of one stretch. Its bins are a sample of the mixture's."""
+
+    present: np.ndarray
+    """Whether each source speaks in each frame. In a pause, the nearest speech counts."""
+    shares: np.ndarray
+    """(sources, frames): each one's part in the sound."""
+    places: np.ndarray | None
+    """Of each source that speaks, if more than one does."""
+    mics: np.ndarray
+    """(bins, mics, frames)."""
+    votes: np.ndarray
+    """(bins, 1, frames)."""
+
+
+def find_talkers(mixture: Mixture, demixing: Array) -> Talkers:
+    """In a batch of one, starting from what the filters have put in each output."""
+    mics, outputs = _sampled(mixture, demixing)
+    votes, directions, each = _votes(power(mics[:, 0])), directions_of(outputs), power(outputs)
+    shares = (each / (each.sum(axis=1, keepdims=True) + 1e-20) * votes).sum(axis=0) ** 2 + 1e-9
+    sources, present = list(range(mixture.sources)), np.zeros(shares.shape, bool)
+    while len(sources) > 1:
+        found = clustered(directions, votes, shares / shares.sum(axis=0))
+        if not (pair := _indistinct(mics, found)):
+            present[sources] = _turns(found.evidence)
+            certain = found.evidence.clip(0) * present[sources] + 1e-4
+            own = places(mics, found.claims * certain)
+            shares = np.zeros(present.shape, np.float32)
+            shares[sources] = found.shares
+            return Talkers(present, shares, own, mics, votes)
+        found.shares[pair[1]] += found.shares[pair[0]]
+        shares = np.delete(found.shares, pair[0], axis=0)
+        del sources[pair[0]]
+    present[sources] = True
+    return Talkers(present, present.astype(np.float32), None, mics, votes)
+
+
+def _sampled(mixture: Mixture, demixing: Array) -> tuple[np.ndarray, np.ndarray]:
+    """The microphones and the outputs, each (bins, channels, frames)."""
+    framing = mixture.framing
+    low, high = (min(hertz * framing.frame // framing.rate, framing.bins - 1) for hertz in _BAND)
+    bins = slice(low, high, _STRIDE)
+    parts = mixture.spectra[..., bins], demixing[:, : mixture.sources, :, bins]
+    spectra, rows = map(namespace(demixing).ascontiguousarray, parts)
+    mics, outputs = (
+        to_device(each[0], "cpu").transpose(2, 0, 1).copy()
+        for each in (spectra, kernels.demix(spectra, rows))
+    )
+    return mics, outputs
+
+
+def _votes(heard: np.ndarray) -> np.ndarray:
+    """How much each (bin, frame) counts: most where a sound begins, well above the noise."""
+    from scipy.ndimage import uniform_filter1d
+
+    level = uniform_filter1d(heard.T, 3).clip(1e-20)
+    mean, noise = level.mean(axis=0), np.quantile(level, 0.05, axis=0)
+    votes = (level / lingering(level, 0.7)) ** 2 * (level / mean) ** 0.3
+    votes *= (level / (level + 30 * noise + 0.003 * mean)) ** 2
+    votes /= np.sqrt(np.arange(len(heard), dtype=np.float32) + 15)
+    votes[:2] = votes[-3:] = 0  # A frame that is cut off seems to come from somewhere else.
+    votes /= np.quantile(votes.mean(axis=1), 0.95) + 1e-20
+    return votes.T[:, None].copy()
+
+
+def _indistinct(mics: np.ndarray, found: Clusters) -> tuple[int, int] | None:
+    """A cluster that is not a talker of its own, if there is one, and the one most like it."""
+    from scipy.ndimage import uniform_filter1d
+
+    broad = uniform_filter1d(places(mics, found.claims), _SMOOTHING, axis=1)
+    peaks, distances = found.evidence.max(axis=1), apart(broad, broad)
+    np.fill_diagonal(distances, np.inf)
+    margins = np.minimum(peaks / BEGINS, peaks * distances.min(axis=1) / DISTINCT)
+    weakest = int(margins.argmin())
+    return None if margins[weakest] > 1 else (weakest, int(distances[weakest].argmin()))
+
+
+def _turns(evidence: np.ndarray) -> np.ndarray:
+    """The runs of some evidence that hold a clear syllable, spread over the pauses."""
+    from scipy.ndimage import distance_transform_edt, grey_closing, label, maximum_filter1d
+
+    present = np.zeros(evidence.shape, bool)
+    for own, marks in zip(evidence, present, strict=True):
+        runs, _ = label(maximum_filter1d(own > CONTINUES, 2 * REACH + 1))
+        marks[:] = grey_closing(np.isin(runs, runs[own > BEGINS]), SILENCE)
+    pauses = ~present.any(axis=0)
+    (nearest,) = distance_transform_edt(pauses, return_distances=False, return_indices=True)
+    return present[:, nearest]
