@@ -48,6 +48,7 @@ def clustered(directions: np.ndarray, votes: np.ndarray, shares: np.ndarray) -> 
     from scipy.ndimage import uniform_filter1d
 
     size = round(np.sqrt(directions.shape[2] / 2))
+    shares = shares / shares.sum(axis=0)
     claims, distances = shares * votes, np.ones((), np.float32)
     for _ in range(ITERATIONS):
         inverses = _inverse_shapes(claims / distances @ directions, claims.sum(axis=2), size)
@@ -57,9 +58,15 @@ def clustered(directions: np.ndarray, votes: np.ndarray, shares: np.ndarray) -> 
         claims *= votes / claims.sum(axis=1, keepdims=True)
         shares = uniform_filter1d(claims.sum(axis=0), 3).clip(0) + 1e-9
         shares /= shares.sum(axis=0)
-    gains = uniform_filter1d((_gains(likelihoods, shares) * votes).mean(axis=0), SYLLABLE)
-    weights = uniform_filter1d(votes.mean(axis=0), SYLLABLE) + _QUIET
-    return Clusters(shares, claims, gains / weights)
+    return Clusters(shares, claims, by_syllable(_gains(likelihoods, shares), votes))
+
+
+def by_syllable(values: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    """The mean by votes over the bins, and over the frames around each. Quiet ones tend to 0."""
+    from scipy.ndimage import uniform_filter1d
+
+    sums, weights = (uniform_filter1d(e.mean(axis=0), SYLLABLE) for e in (values * votes, votes))
+    return sums / (weights + _QUIET)
 
 
 def _inverse_shapes(sums: np.ndarray, counts: np.ndarray, size: int) -> np.ndarray:

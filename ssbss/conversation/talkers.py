@@ -10,7 +10,7 @@ from ssdb.framing import power
 from .. import kernels
 from ..clues import lingering
 from ..mixture import Mixture
-from .clusters import Clusters, clustered, directions_of
+from .clusters import Clusters, by_syllable, clustered, directions_of
 from .places import apart, places
 
 BEGINS = 0.25
@@ -50,23 +50,48 @@ class Talkers:
 def find_talkers(mixture: Mixture, demixing: Array) -> Talkers:
     """In a batch of one, starting from what the filters have put in each output."""
     mics, outputs = _sampled(mixture, demixing)
-    votes, directions, each = _votes(power(mics[:, 0])), directions_of(outputs), power(outputs)
-    shares = (each / (each.sum(axis=1, keepdims=True) + 1e-20) * votes).sum(axis=0) ** 2 + 1e-9
-    sources, present = list(range(mixture.sources)), np.zeros(shares.shape, bool)
+    votes, directions, parts = _votes(power(mics[:, 0])), directions_of(outputs), power(outputs)
+    parts /= parts.sum(axis=1, keepdims=True) + 1e-20
+    shares, sources = (parts * votes).sum(axis=0) ** 2 + 1e-9, list(range(mixture.sources))
     while len(sources) > 1:
-        found = clustered(directions, votes, shares / shares.sum(axis=0))
-        if not (pair := _indistinct(mics, found)):
-            present[sources] = _turns(found.evidence)
-            certain = found.evidence.clip(0) * present[sources] + 1e-4
-            own = places(mics, found.claims * certain)
-            shares = np.zeros(present.shape, np.float32)
-            shares[sources] = found.shares
-            return Talkers(present, shares, own, mics, votes)
-        found.shares[pair[1]] += found.shares[pair[0]]
-        shares = np.delete(found.shares, pair[0], axis=0)
+        found = clustered(directions, votes, shares)
+        if pair := _indistinct(mics, found):
+            # A word under a long speech is easily missed, so look where the filters leak most.
+            oddness = _oddness(parts, votes)
+            shares = _joined(found.shares, *pair)
+            again = np.insert(shares * (1.001 - oddness), pair[0], oddness + 1e-6, axis=0)
+            found = clustered(directions, votes, again)
+        if not pair or not _indistinct(mics, found):
+            return _talkers(found, sources, mixture.sources, mics, votes)
         del sources[pair[0]]
+    present = np.zeros((mixture.sources, mixture.frames), bool)
     present[sources] = True
     return Talkers(present, present.astype(np.float32), None, mics, votes)
+
+
+def _talkers(
+    found: Clusters, sources: list[int], count: int, mics: np.ndarray, votes: np.ndarray
+) -> Talkers:
+    """The clusters, as those of `count` sources."""
+    rows, turns = np.eye(count, dtype=bool)[:, sources], _turns(found.evidence)
+    certain = found.evidence.clip(0) * turns + 1e-4
+    own = places(mics, found.claims * certain)
+    return Talkers(rows @ turns, rows @ found.shares, own, mics, votes)
+
+
+def _joined(shares: np.ndarray, source: int, target: int) -> np.ndarray:
+    joined = shares.copy()
+    joined[target] += shares[source]
+    return np.delete(joined, source, axis=0)
+
+
+def _oddness(parts: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    """Near 1 where each bin's weakest output rises furthest above its usual part."""
+    weakest = (parts * votes).sum(axis=2, keepdims=True).argmin(axis=1, keepdims=True)
+    rises = np.log(np.take_along_axis(parts, weakest, axis=1) + 1e-3)
+    rises -= (rises * votes).sum(axis=2, keepdims=True) / (votes.sum(axis=2, keepdims=True) + 1e-9)
+    (oddness,) = by_syllable(rises, votes).clip(0)
+    return (oddness / (oddness.max() + 1e-9)) ** 4
 
 
 def _sampled(mixture: Mixture, demixing: Array) -> tuple[np.ndarray, np.ndarray]:

@@ -113,7 +113,7 @@ def test_a_batch_of_unlike_recordings(mixture: np.ndarray, monkeypatch: pytest.M
 def test_a_conversation(mixture: np.ndarray, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr("ssbss.windows.CLIP", 1)
     alone = read("voices/john/02.flac")[: 2 * RATE, None] * [0.5, -0.4]
-    hiss = np.random.default_rng(0).normal(0, 1e-4, alone.shape)
+    hiss = np.random.default_rng(0).normal(0, 3e-3, alone.shape)
     assert_as_on_cpu([np.concatenate([alone + hiss, mixture])], effort="low")
     assert_as_on_cpu([alone + hiss], effort="low")
 
