@@ -115,12 +115,10 @@ def _table(talkers: Heard, heard: Heard) -> np.ndarray:
 def _odds(talker: Clues, clues: Clues) -> float:
     """Roughly the log odds that they are one person."""
     distances = np.array([distance(talker, clues) for distance in _DISTANCES])
-    return (
-        _WEIGHTS
-        @ np.log(_EVEN / (distances + _FLOORS))
-        * _say(clues.seconds)
-        * _say(talker.seconds / KNOWN_SECONDS)
-    )
+    # A place shows in one syllable, but a voice takes many.
+    weights = _WEIGHTS * [1, 1, _say(2 * clues.seconds)]
+    odds = weights @ np.log(_EVEN / (distances + _FLOORS))
+    return odds * _say(clues.seconds) * _say(talker.seconds / KNOWN_SECONDS)
 
 
 def _say(seconds: float) -> float:
