@@ -15,7 +15,7 @@ from ..permutation import best_order, reordered
 from ..search import movement
 from ..search.ladder import Ladder
 from .solos import Solos
-from .talkers import Talkers, find_talkers
+from .talkers import Talkers, find_talkers, is_sustained
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class Conversation:
 
     def solve(self, signals: Array, wanted: Sequence[int]) -> list[list[Solution]]:
         rough = self._ladder.first_rung(signals)
+        if is_sustained(rough[0]):
+            return self._ladder.finish(signals, *rough, wanted)
         spans = list(pairwise([0, *movement.cuts(*rough)[0], signals.shape[-1]]))
         sketches = [
             self._sketched(signals[..., start:stop], rough if len(spans) == 1 else None)

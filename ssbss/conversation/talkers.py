@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ssdb import Framing
 from ssdb.devices import Array, namespace, to_device
 from ssdb.framing import power
 
@@ -24,9 +25,13 @@ SILENCE = 31
 DISTINCT = 0.22
 """The least product of a talker's best evidence and their distance from any other. One voice
 comes from slightly different places as the talker sways and, in a room, at each pitch."""
+SUSTAINED = 0.1
+"""Speech sometimes falls below this share of its mean level, or else down to the noise."""
 
 _BAND = 60, 6000
 _STRIDE = 4
+_NOISE_BINS = 8
+_ABOVE_NOISE = 4
 _SMOOTHING = 16
 """In the bins that are used: enough to take the echoes, and so the pitch, out of a place."""
 
@@ -45,6 +50,15 @@ class Talkers:
     """(bins, mics, frames)."""
     votes: np.ndarray
     """(bins, 1, frames)."""
+
+
+def is_sustained(mixture: Mixture) -> bool:
+    """Whether a batch of one never pauses, as in music, so that it has no turns to find."""
+    heard = to_device(power(mixture.spectra[0, 0, :, _bins(mixture.framing, 1)]), "cpu")
+    heard /= np.sqrt(heard.mean(axis=0)) + 1e-20
+    levels, groups = heard.sum(axis=1), np.arange(0, heard.shape[1], _NOISE_BINS)
+    noise = np.quantile(np.add.reduceat(heard, groups, axis=1), 0.1, axis=0).sum()
+    return bool(np.quantile(levels, 0.05) > max(SUSTAINED * levels.mean(), _ABOVE_NOISE * noise))
 
 
 def find_talkers(mixture: Mixture, demixing: Array) -> Talkers:
@@ -94,11 +108,14 @@ def _oddness(parts: np.ndarray, votes: np.ndarray) -> np.ndarray:
     return (oddness / (oddness.max() + 1e-9)) ** 4
 
 
+def _bins(framing: Framing, stride: int) -> slice:
+    low, high = (min(hertz * framing.frame // framing.rate, framing.bins - 1) for hertz in _BAND)
+    return slice(low, high, stride)
+
+
 def _sampled(mixture: Mixture, demixing: Array) -> tuple[np.ndarray, np.ndarray]:
     """The microphones and the outputs, each (bins, channels, frames)."""
-    framing = mixture.framing
-    low, high = (min(hertz * framing.frame // framing.rate, framing.bins - 1) for hertz in _BAND)
-    bins = slice(low, high, _STRIDE)
+    bins = _bins(mixture.framing, _STRIDE)
     parts = mixture.spectra[..., bins], demixing[:, : mixture.sources, :, bins]
     spectra, rows = map(namespace(demixing).ascontiguousarray, parts)
     mics, outputs = (

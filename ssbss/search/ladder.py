@@ -65,7 +65,12 @@ class Ladder:
         self.framing = rungs[-1].framing
 
     def solve(self, signals: Array, wanted: Sequence[int]) -> list[list[Solution]]:
-        mixture, fit = self.first_rung(signals)
+        return self.finish(signals, *self.first_rung(signals), wanted)
+
+    def finish(
+        self, signals: Array, mixture: Mixture, fit: Fit, wanted: Sequence[int]
+    ) -> list[list[Solution]]:
+        """What `solve` does after the first rung."""
         cuts = movement.cuts(mixture, fit)
         whole = [] if all(cuts) else self.climb(signals, mixture, fit, wanted)
         return [
