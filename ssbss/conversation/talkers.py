@@ -27,6 +27,8 @@ DISTINCT = 0.22
 comes from slightly different places as the talker sways and, in a room, at each pitch."""
 SUSTAINED = 0.1
 """Speech sometimes falls below this share of its mean level, or else down to the noise."""
+STEADY = 0.5
+"""An output that never falls below this share of its mean level holds something like a fan."""
 
 _BAND = 60, 6000
 _STRIDE = 4
@@ -65,6 +67,8 @@ def find_talkers(mixture: Mixture, demixing: Array) -> Talkers:
     """In a batch of one, starting from what the filters have put in each output."""
     mics, outputs = _sampled(mixture, demixing)
     votes, directions, parts = _votes(power(mics[:, 0])), directions_of(outputs), power(outputs)
+    levels = parts.sum(axis=0)
+    steady = np.quantile(levels, 0.05, axis=1) > STEADY * levels.mean(axis=1)
     parts /= parts.sum(axis=1, keepdims=True) + 1e-20
     shares, sources = (parts * votes).sum(axis=0) ** 2 + 1e-9, list(range(mixture.sources))
     while len(sources) > 1:
@@ -76,7 +80,7 @@ def find_talkers(mixture: Mixture, demixing: Array) -> Talkers:
             again = np.insert(shares * (1.001 - oddness), pair[0], oddness + 1e-6, axis=0)
             found = clustered(directions, votes, again)
         if not pair or not _indistinct(mics, found):
-            return _talkers(found, sources, mixture.sources, mics, votes)
+            return _talkers(found, sources, steady, mics, votes)
         del sources[pair[0]]
     present = np.zeros((mixture.sources, mixture.frames), bool)
     present[sources] = True
@@ -84,13 +88,13 @@ def find_talkers(mixture: Mixture, demixing: Array) -> Talkers:
 
 
 def _talkers(
-    found: Clusters, sources: list[int], count: int, mics: np.ndarray, votes: np.ndarray
+    found: Clusters, sources: list[int], steady: np.ndarray, mics: np.ndarray, votes: np.ndarray
 ) -> Talkers:
-    """The clusters, as those of `count` sources."""
-    rows, turns = np.eye(count, dtype=bool)[:, sources], _turns(found.evidence)
+    """The clusters, as those sources among all. A steady one is there even when drowned out."""
+    rows, turns = np.eye(len(steady), dtype=bool)[:, sources], _turns(found.evidence)
     certain = found.evidence.clip(0) * turns + 1e-4
     own = places(mics, found.claims * certain)
-    return Talkers(rows @ turns, rows @ found.shares, own, mics, votes)
+    return Talkers(rows @ (turns | steady[sources, None]), rows @ found.shares, own, mics, votes)
 
 
 def _joined(shares: np.ndarray, source: int, target: int) -> np.ndarray:
