@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from scipy.signal import fftconvolve
+from scipy.signal import fftconvolve, lfilter
 
 import ssbss
 from acoustics import METHODS, RATE, demo, response, scene, voice
 from ssbss import windows
 from ssbss.clues import gather
 from ssbss.conversation.solos import Solos
-from ssbss.conversation.talkers import find_talkers
+from ssbss.conversation.talkers import find_talkers, is_sustained
+from ssbss.mixture import Mixture
 from ssbss.splits import merging
 from ssbss.tracking import Tracker
 from ssdb import Framing
@@ -137,6 +138,38 @@ def test_a_long_monologue_stays_in_one_output():
     mixture, _ = conversation([(0, 40, 0, 12)])
     levels = ssbss.separate(mixture, RATE).sources.std(axis=0)
     assert levels.min() < 2e-3 * levels.max()
+
+
+def placed(dry, angle):
+    """(samples, 2), at the level of a talker."""
+    return 0.05 / dry.std() * fftconvolve(dry[:, None], response(angle, 2, 0), axes=0)[: len(dry)]
+
+
+def tune(seed, seconds=12):
+    """Two notes a second, with no rest between them."""
+    pitches = 220 * 2 ** (np.random.default_rng(seed).integers(0, 24, 2 * seconds) / 12)
+    phase = 2 * np.pi * pitches.repeat(RATE // 2).cumsum() / RATE
+    return sum(np.sin(order * phase) / order for order in range(1, 9))
+
+
+def test_sustained_instruments_are_solved_as_a_clip_is(monkeypatch):
+    mixture = placed(tune(0), 40) + placed(tune(1), 130)
+    outputs = ssbss.separate(mixture, RATE).sources
+    monkeypatch.setattr(windows, "CLIP", 30)
+    np.testing.assert_array_equal(outputs, ssbss.separate(mixture, RATE).sources)
+
+
+@pytest.mark.parametrize("noise", [1e-4, 0.05])
+def test_speech_is_not_sustained_even_in_noise(noise):
+    signal = conversation([(0, 40, 0, 12), (1, 130, 0, 12)], noise)[0].T[None] / 0.05
+    assert not is_sustained(Mixture.of(signal.astype(np.float32), Framing(), 2))
+
+
+def test_a_fan_keeps_its_output_while_somebody_speaks():
+    hiss = np.random.default_rng(0).normal(size=12 * RATE)
+    fan = 0.4 * placed(lfilter([1], [1, -0.9], hiss), 130)
+    outputs = ssbss.separate(spoken(0, 40, 0, 12) + fan, RATE, linear=True).sources
+    assert (outputs - fan[:, :1]).var(axis=0).min() < 0.1 * fan[:, 0].var()
 
 
 def talkers_in(*turns):
