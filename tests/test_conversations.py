@@ -10,7 +10,7 @@ import soundfile
 from scipy.signal import fftconvolve, lfilter
 
 import ssbss
-from acoustics import METHODS, RATE, demo, response, scene, voice
+from acoustics import METHODS, RATE, demo, gain, response, scene, voice
 from ssbss import windows
 from ssbss.clues import gather
 from ssbss.conversation.solos import Solos
@@ -132,6 +132,12 @@ def test_a_word_put_in_is_separated_and_the_rest_passed_whole():
     assert result.sources[9 * RATE :].std(axis=0).min() < 2e-3 * mixture.std()
     np.testing.assert_allclose(result.filters.apply(mixture), result.sources, atol=1e-5)
     assert result.trace.variances.shape[1] == len(result.trace.seconds)
+
+
+def test_three_who_speak_at_once_keep_the_order_of_their_bins(monkeypatch):
+    monkeypatch.delattr("ssbss.conversation.method.best_order")
+    mixture, images = scene(3, 3, seconds=11)
+    assert gain(images[..., 0], ssbss.separate(mixture, RATE, sources=3).sources, mixture) > 15
 
 
 def test_a_long_monologue_stays_in_one_output():

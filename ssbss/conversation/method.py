@@ -90,7 +90,12 @@ class Conversation:
 
 
 def _aligned(sketch: _Sketch) -> Fit:
-    """With the outputs of each bin in the order in which they best follow the talkers."""
+    """With the outputs of each bin in the order in which they best follow the talkers.
+
+    Where three or more mostly speak at once, the shares are less sure than the first rung's order.
+    """
+    if np.median(sketch.talkers.present.sum(axis=0)) > 2:
+        return sketch.fit
     demixing = sketch.fit.demixing
     each = sketch.mixture.power(demixing)[0].transpose(2, 0, 1)
     total = each.sum(axis=1, keepdims=True)
