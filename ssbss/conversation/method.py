@@ -15,7 +15,7 @@ from ..permutation import best_order, reordered
 from ..search import movement
 from ..search.ladder import Ladder
 from .solos import Solos
-from .talkers import Talkers, find_talkers
+from .talkers import Talkers, find_talkers, is_sustained
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class Conversation:
 
     def solve(self, signals: Array, wanted: Sequence[int]) -> list[list[Solution]]:
         rough = self._ladder.first_rung(signals)
+        if is_sustained(rough[0]):
+            return self._ladder.finish(signals, *rough, wanted)
         spans = list(pairwise([0, *movement.cuts(*rough)[0], signals.shape[-1]]))
         sketches = [
             self._sketched(signals[..., start:stop], rough if len(spans) == 1 else None)
@@ -88,7 +90,12 @@ class Conversation:
 
 
 def _aligned(sketch: _Sketch) -> Fit:
-    """With the outputs of each bin in the order in which they best follow the talkers."""
+    """With the outputs of each bin in the order in which they best follow the talkers.
+
+    Where three or more mostly speak at once, the shares are less sure than the first rung's order.
+    """
+    if np.median(sketch.talkers.present.sum(axis=0)) > 2:
+        return sketch.fit
     demixing = sketch.fit.demixing
     each = sketch.mixture.power(demixing)[0].transpose(2, 0, 1)
     total = each.sum(axis=1, keepdims=True)

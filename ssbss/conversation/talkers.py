@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ssdb import Framing
 from ssdb.devices import Array, namespace, to_device
 from ssdb.framing import power
 
@@ -24,9 +25,15 @@ SILENCE = 31
 DISTINCT = 0.22
 """The least product of a talker's best evidence and their distance from any other. One voice
 comes from slightly different places as the talker sways and, in a room, at each pitch."""
+SUSTAINED = 0.1
+"""Speech sometimes falls below this share of its mean level, or else down to the noise."""
+STEADY = 0.5
+"""An output that never falls below this share of its mean level holds something like a fan."""
 
 _BAND = 60, 6000
 _STRIDE = 4
+_NOISE_BINS = 8
+_ABOVE_NOISE = 4
 _SMOOTHING = 16
 """In the bins that are used: enough to take the echoes, and so the pitch, out of a place."""
 
@@ -47,10 +54,21 @@ class Talkers:
     """(bins, 1, frames)."""
 
 
+def is_sustained(mixture: Mixture) -> bool:
+    """Whether a batch of one never pauses, as in music, so that it has no turns to find."""
+    heard = to_device(power(mixture.spectra[0, 0, :, _bins(mixture.framing, 1)]), "cpu")
+    heard /= np.sqrt(heard.mean(axis=0)) + 1e-20
+    levels, groups = heard.sum(axis=1), np.arange(0, heard.shape[1], _NOISE_BINS)
+    noise = np.quantile(np.add.reduceat(heard, groups, axis=1), 0.1, axis=0).sum()
+    return bool(np.quantile(levels, 0.05) > max(SUSTAINED * levels.mean(), _ABOVE_NOISE * noise))
+
+
 def find_talkers(mixture: Mixture, demixing: Array) -> Talkers:
     """In a batch of one, starting from what the filters have put in each output."""
     mics, outputs = _sampled(mixture, demixing)
     votes, directions, parts = _votes(power(mics[:, 0])), directions_of(outputs), power(outputs)
+    levels = parts.sum(axis=0)
+    steady = np.quantile(levels, 0.05, axis=1) > STEADY * levels.mean(axis=1)
     parts /= parts.sum(axis=1, keepdims=True) + 1e-20
     shares, sources = (parts * votes).sum(axis=0) ** 2 + 1e-9, list(range(mixture.sources))
     while len(sources) > 1:
@@ -62,7 +80,7 @@ def find_talkers(mixture: Mixture, demixing: Array) -> Talkers:
             again = np.insert(shares * (1.001 - oddness), pair[0], oddness + 1e-6, axis=0)
             found = clustered(directions, votes, again)
         if not pair or not _indistinct(mics, found):
-            return _talkers(found, sources, mixture.sources, mics, votes)
+            return _talkers(found, sources, steady, mics, votes)
         del sources[pair[0]]
     present = np.zeros((mixture.sources, mixture.frames), bool)
     present[sources] = True
@@ -70,13 +88,13 @@ def find_talkers(mixture: Mixture, demixing: Array) -> Talkers:
 
 
 def _talkers(
-    found: Clusters, sources: list[int], count: int, mics: np.ndarray, votes: np.ndarray
+    found: Clusters, sources: list[int], steady: np.ndarray, mics: np.ndarray, votes: np.ndarray
 ) -> Talkers:
-    """The clusters, as those of `count` sources."""
-    rows, turns = np.eye(count, dtype=bool)[:, sources], _turns(found.evidence)
+    """The clusters, as those sources among all. A steady one is there even when drowned out."""
+    rows, turns = np.eye(len(steady), dtype=bool)[:, sources], _turns(found.evidence)
     certain = found.evidence.clip(0) * turns + 1e-4
     own = places(mics, found.claims * certain)
-    return Talkers(rows @ turns, rows @ found.shares, own, mics, votes)
+    return Talkers(rows @ (turns | steady[sources, None]), rows @ found.shares, own, mics, votes)
 
 
 def _joined(shares: np.ndarray, source: int, target: int) -> np.ndarray:
@@ -94,11 +112,14 @@ def _oddness(parts: np.ndarray, votes: np.ndarray) -> np.ndarray:
     return (oddness / (oddness.max() + 1e-9)) ** 4
 
 
+def _bins(framing: Framing, stride: int) -> slice:
+    low, high = (min(hertz * framing.frame // framing.rate, framing.bins - 1) for hertz in _BAND)
+    return slice(low, high, stride)
+
+
 def _sampled(mixture: Mixture, demixing: Array) -> tuple[np.ndarray, np.ndarray]:
     """The microphones and the outputs, each (bins, channels, frames)."""
-    framing = mixture.framing
-    low, high = (min(hertz * framing.frame // framing.rate, framing.bins - 1) for hertz in _BAND)
-    bins = slice(low, high, _STRIDE)
+    bins = _bins(mixture.framing, _STRIDE)
     parts = mixture.spectra[..., bins], demixing[:, : mixture.sources, :, bins]
     spectra, rows = map(namespace(demixing).ascontiguousarray, parts)
     mics, outputs = (
