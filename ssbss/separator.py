@@ -107,8 +107,10 @@ class Separator:
         named = listener.names()
         stretches = [each for piece in pieces for each in piece.stretches]
         parts = [piece.outputs for piece in pieces]
+        filters = filters_of(stretches, framing, job.channels)
         if self.settings.target is not None:
             kept = [each.source for each in named]
+            filters = replace(filters, matrices=filters.matrices[:, kept])
             parts = [part[:, kept] for part in parts]
             stretches = [
                 replace(each, solution=each.solution.reordered(kept)) for each in stretches
@@ -121,7 +123,7 @@ class Separator:
             confidences=tuple(each.confidence for each in named),
             channels=tuple(sorted(job.channels.used)),
             images=job.images(outputs) if self.settings.images else None,
-            filters=filters_of(stretches, framing, job.channels),
+            filters=filters,
             trace=Trace.of(stretches),
         )
 

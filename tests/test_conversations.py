@@ -10,7 +10,8 @@ import soundfile
 from scipy.signal import fftconvolve, lfilter
 
 import ssbss
-from acoustics import METHODS, RATE, demo, gain, response, scene, voice
+import ssdb
+from acoustics import DEMO, METHODS, RATE, demo, gain, response, scene, voice
 from ssbss import windows
 from ssbss.clues import gather
 from ssbss.conversation.solos import Solos
@@ -138,6 +139,13 @@ def test_three_who_speak_at_once_keep_the_order_of_their_bins(monkeypatch):
     monkeypatch.delattr("ssbss.conversation.method.best_order")
     mixture, images = scene(3, 3, seconds=11)
     assert gain(images[..., 0], ssbss.separate(mixture, RATE, sources=3).sources, mixture) > 15
+
+
+def test_the_filters_of_a_target_follow_the_turns(tmp_path):
+    database = ssdb.build(tmp_path / "voices.ssdb", [DEMO / "voices"])
+    mixture, _ = conversation([(0, 40, 0, 7), (1, 130, 5, 12)])
+    result = ssbss.separate(mixture, RATE, database=database, target="john", linear=True)
+    np.testing.assert_allclose(result.filters.apply(mixture), result.sources, atol=1e-5)
 
 
 def test_a_long_monologue_stays_in_one_output():
