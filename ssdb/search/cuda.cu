@@ -7,10 +7,7 @@ struct alignas(16) Fragment {
 };
 
 constexpr int TILE = 16;
-
-// A warp multiplies a patch of tiles, and a block two patches by two.
-constexpr int DOWN = BLOCK_QUERIES / TILE / 2, ACROSS = BLOCK_ENTRIES / TILE / 2;
-static_assert(GROUP == 4 * ACROSS, "a group is the entries that one lane holds for a query");
+constexpr int AHEAD = 4;  // Tiles by which requests to the table's memory lead their use.
 
 INLINE float infinity() { return __uint_as_float(0x7f800000u); }
 
@@ -26,13 +23,13 @@ INLINE void pack_row(Values value, Index row, int bins, Index steps, Fragment* t
   }
 }
 
-// A warp for each of the `height` rows of the tiles. The spare ones get infinite products.
+// A warp for each of the `height` rows of the tiles.
 KERNEL pack(In<float> weights, Index count, Index bins, Index height, Index steps,
             Out<Fragment> tiles) {
   const Index row = warp_index();
   if (row >= height) return;
-  const auto value = [&](int f) { return row < count ? weights[row * bins + f] : infinity(); };
-  pack_row(value, row, row < count ? bins : 1, steps, tiles);
+  const auto value = [&](int f) { return weights[row * bins + f]; };
+  pack_row(value, row, row < count ? bins : 0, steps, tiles);
 }
 
 // The same for queries, made ready as `divergence.Queries` does. `scales` is each one's peak and
@@ -85,17 +82,6 @@ INLINE void multiply(Operand a, Operand b, float* sums) {
   mma(sums + 4, a, b.y, b.w);
 }
 
-// Copies to shared memory go on while the thread does. Each `commit` closes a set of them, and
-// `await` waits for all but the latest sets.
-INLINE void fetch(Fragment* to, const Fragment* from) {
-  const auto address = __cvta_generic_to_shared(to);
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" : : "l"(address), "l"(from));
-}
-INLINE void commit() { asm volatile("cp.async.commit_group;" : :); }
-template <int latest> INLINE void await() {
-  asm volatile("cp.async.wait_group %0;" : : "n"(latest) : "memory");
-}
-
 #else  // No bfloat16 tensor cores.
 
 INLINE float dot(unsigned a, unsigned b) {
@@ -117,63 +103,34 @@ INLINE void multiply(Operand first, Operand second, float* sums) {
   }
 }
 
-INLINE void fetch(Fragment* to, const Fragment* from) { *to = *from; }
-INLINE void commit() {}
-template <int latest> INLINE void await() {}
-
 #endif
 
-// A block for each part of `bounds`, which is (count, width); `minima` has the least of each
-// group. Neighbouring blocks take the same entries, so the table leaves the GPU's memory once.
-// Tiles are fetched several steps before their use, or each step would wait for that memory.
-KERNEL bound(In<Fragment> queries, In<Fragment> table, Index count, Index width, Index steps,
-             Out<float> bounds, Out<float> minima) {
-  constexpr int STAGES = 5, STRIPS = 2 * (DOWN + ACROSS);
-  __shared__ Fragment tiles[STAGES][STRIPS][WARP];
-  const int warp = threadIdx.x / WARP, lane = lane_index(), stride = steps * WARP;
-  const Index parts = (count + BLOCK_QUERIES - 1) / BLOCK_QUERIES;
-  Index query = blockIdx.x % parts * BLOCK_QUERIES, entry = blockIdx.x / parts * BLOCK_ENTRIES;
+// A warp for each patch of `bounds`, which is (height, width). Neighbouring warps take the same
+// entries, so the table leaves the GPU's memory once.
+KERNEL bound(In<Fragment> queries, In<Fragment> table, Index height, Index width, Index steps,
+             Out<float> bounds) {
+  constexpr int DOWN = PATCH_QUERIES / TILE, ACROSS = PATCH_ENTRIES / TILE;
+  const Index patches = height / PATCH_QUERIES, stride = steps * WARP;
+  const Index query = warp_index() % patches * PATCH_QUERIES;
+  const Index entry = warp_index() / patches * PATCH_ENTRIES;
+  if (entry >= width) return;
   const Fragment *a = queries + query / TILE * stride, *b = table + entry / TILE * stride;
-  const int filled = count - query < BLOCK_QUERIES ? (count - query + TILE - 1) / TILE : 2 * DOWN;
-  const auto request = [&](int step) {
-    Fragment(*stage)[WARP] = tiles[step % STAGES];
-    const int at = step * WARP + lane;
-    if (step < steps) {
-      EACH(n, (2 * DOWN + 3) / 4) if (const int i = 4 * n + warp; i < filled) {
-        fetch(stage[i] + lane, a + i * stride + at);
-      }
-      EACH(n, ACROSS / 2) {
-        fetch(stage[2 * DOWN + 4 * n + warp] + lane, b + (4 * n + warp) * stride + at);
-      }
-    }
-    commit();
-  };
-
-  const int top = warp / 2 * DOWN, left = warp % 2 * ACROSS;
   float sums[DOWN][ACROSS][8] = {};
-  EACH(step, STAGES - 1) request(step);
 #pragma unroll 1
-  for (int step = 0; step < steps; ++step) {
-    await<STAGES - 2>();
-    __syncthreads();
-    request(step + STAGES - 1);
-    if (top >= filled) continue;
-    const Fragment(*stage)[WARP] = tiles[step % STAGES];
-    Operand down[DOWN], across[ACROSS];  // Strips past `filled` give sums that are not kept.
-    EACH(j, ACROSS) across[j] = operand(stage[2 * DOWN + left + j]);
-    EACH(i, DOWN) down[i] = operand(stage[top + i]);
+  for (int left = steps; left > 0; --left, a += WARP, b += WARP) {
+    if (left > AHEAD) {  // Eight lanes ask for each strip's tile, 64 bytes apart.
+      const Fragment* later = b + lane_index() / 8 % ACROSS * stride + AHEAD * WARP;
+      asm volatile("prefetch.global.L2 [%0];" : : "l"(later + lane_index() % 8 * 4));
+    }
+    Operand down[DOWN], across[ACROSS];  // All loads start before the first product waits.
+    EACH(i, DOWN) down[i] = operand(a + i * stride);
+    EACH(j, ACROSS) across[j] = operand(b + j * stride);
     EACH(i, DOWN) EACH(j, ACROSS) multiply(down[i], across[j], sums[i][j]);
   }
-
-  query += top * TILE + lane / 4, entry += left * TILE;
-  EACH(i, DOWN) EACH(half, 2) if (const Index row = query + i * TILE + half * 8; row < count) {
-    float least = infinity();
-    EACH(j, ACROSS) EACH(h, 2) {
-      const Complex two = {sums[i][j][4 * h + 2 * half], sums[i][j][4 * h + 2 * half + 1]};
-      *(Complex*)(bounds + row * width + entry + j * TILE + h * 8 + lane % 4 * 2) = two;
-      least = fminf(least, fminf(two.re, two.im));
-    }
-    minima[(row * width + entry) / GROUP + lane % 4] = least;
+  float* corner = bounds + (query + lane_index() / 4) * width + entry + lane_index() % 4 * 2;
+  EACH(i, DOWN) EACH(j, ACROSS) EACH(part, 4) {
+    float* pair = corner + (i * TILE + part % 2 * 8) * width + j * TILE + part / 2 * 8;
+    *(Complex*)pair = {sums[i][j][2 * part], sums[i][j][2 * part + 1]};  // As one store.
   }
 }
 
@@ -195,86 +152,57 @@ INLINE void sort(Key* keys, Index count) {
   }
 }
 
-// A value that at least k of the threads' `least` do not exceed. The whole block must call this.
-INLINE float threshold(float least, int k) {
-  __shared__ float minima[MOST_THREADS], found;
-  const int self = threadIdx.x, threads = blockDim.x;
-  const int voters = k < threads / WARP ? k * WARP : threads;
-  minima[self] = least;
-  if (self == 0) found = infinity();
-  __syncthreads();
-  if (self < voters) {
-    for (int other = self + voters; other < threads; other += voters) {
-      minima[self] = least = fminf(least, minima[other]);
-    }
-  }
-  __syncthreads();
-  if (self < voters) {
-    int rank = 0;
-#pragma unroll 8
-    for (int other = 0; other < voters; ++other) {
-      rank += minima[other] < least || (minima[other] == least && other < self);
-    }
-    if (rank == k - 1) found = least;
-  }
-  __syncthreads();
-  return found;
-}
-
-// By a warp. Loads come many at a time, since each would otherwise wait for the one before.
-INLINE float product(const float* spectrum, const float* entry, int bins) {
-  constexpr int RUN = 12;
-  float sum = 0;
-  for (int first = lane_index(); first < bins; first += RUN * WARP) {
-    float some[RUN];
-    EACH(i, RUN) some[i] = first + i * WARP < bins ? entry[first + i * WARP] : 0;
-    EACH(i, RUN) if (first + i * WARP < bins) sum = fmaf(spectrum[first + i * WARP], some[i], sum);
-  }
-  return warp_sum(sum);
-}
-
 // A block for each query. `room` has space for every entry to be a candidate.
-KERNEL choose(In<float> queries, In<float> scales, In<float> bounds, In<float> minima,
-              In<float> weights, In<float> levels, In<Index> ids, Index entries, Index width,
-              Index bins, Index k, float margin, Out<Key> room, Out<Index> found_ids,
-              Out<double> divergences, Out<double> gains) {
-  constexpr int FEW = 512;
-  __shared__ Key few[FEW];
+KERNEL choose(In<float> queries, In<float> scales, In<float> bounds, In<float> weights,
+              In<float> levels, In<Index> ids, Index entries, Index width, Index bins, Index k,
+              float margin, Out<Key> room, Out<Index> found_ids, Out<double> divergences,
+              Out<double> gains) {
+  __shared__ float minima[MOST_THREADS], limit;
   __shared__ unsigned count;
-  const Index query = blockIdx.x, groups = width / GROUP;
+  const Index query = blockIdx.x;
   const int self = threadIdx.x, threads = blockDim.x;
-  const float *own = bounds + query * width, *lows = minima + query * groups;
+  const float *own = bounds + query * width, *spectrum = queries + query * bins;
   Key* keys = room + query * entries;
 
   float least = infinity();
-#pragma unroll 4
-  for (Index group = self; group < groups; group += threads) least = fminf(least, lows[group]);
-  if (self == 0) count = 0;
-  const float most = threshold(least, k) * margin;
+#pragma unroll 16
+  for (Index e = self; e < entries; e += threads) least = fminf(least, own[e]);
+  minima[self] = least;
+  if (self == 0) limit = infinity(), count = 0;
+  __syncthreads();
 
-  for (Index group = self; least <= most && group < groups; group += threads) {
-    if (lows[group] > most) continue;
-    const auto member = [=](int i) {
-      return group / 4 * 4 * GROUP + group % 4 * 2 + i / 2 * 8 + i % 2;
-    };
-    float some[GROUP];
-    EACH(i, GROUP) some[i] = own[member(i)];
-    EACH(i, GROUP) if (member(i) < entries && !(some[i] > most)) {
-      const unsigned at = atomicAdd(&count, 1u);
-      keys[at] = member(i);
-      if (at < FEW) few[at] = member(i);
+  // At least k entries have bounds no larger than the k-th of the threads' minima.
+  int rank = 0;
+  for (int other = 0; other < threads; ++other) {
+    rank += minima[other] < least || (minima[other] == least && other < self);
+  }
+  if (rank == k - 1) limit = least * margin;
+  __syncthreads();
+
+  const float most = limit;
+  if (least <= most) {
+    for (Index first = self; first < entries; first += 8 * threads) {
+      float some[8];  // Loaded together, since each would otherwise wait for the one before.
+      EACH(i, 8) some[i] = first + i * threads < entries ? own[first + i * threads] : 0;
+      EACH(i, 8) {
+        const Index e = first + i * threads;
+        if (e < entries && !(some[i] > most)) keys[atomicAdd(&count, 1u)] = e;
+      }
     }
   }
   __syncthreads();
-  const Index found = count;
-  if (found <= FEW) keys = few;
 
   // Positive floats order as their bits do, so a key orders by product and then by row.
+  const Index found = count;
   for (Index at = self / WARP; at < found; at += threads / WARP) {
     const Key row = keys[at];
-    const float exact = product(queries + query * bins, weights + row * bins, bins);
+    const float* entry = weights + row * bins;
+    float product = 0;
+#pragma unroll 8
+    for (int f = lane_index(); f < bins; f += WARP) product = fmaf(spectrum[f], entry[f], product);
+    product = warp_sum(product);
     __syncwarp();
-    if (lane_index() == 0) keys[at] = (Key)__float_as_uint(exact) << 32 | row;
+    if (lane_index() == 0) keys[at] = (Key)__float_as_uint(product) << 32 | row;
   }
   __syncthreads();
 

@@ -18,14 +18,11 @@ from .divergence import FLOOR, SILENCE
 from .protocol import Hits
 
 SCRATCH_BYTES = 256 << 20
-"""Queries are taken in parts whose bounds and candidates fit in this, or else 32 at a time."""
+"""Queries are taken in parts whose bounds and candidates fit in this, or else a patch at a time."""
 
-_TILE = _GROUP = 16
-_BLOCK_QUERIES, _BLOCK_ENTRIES = 160, 128
-_LEAST_QUERIES = 32
-_MOST_THREADS = 512
-_BUSY_THREADS = 1 << 17
-"""About as many as keep a large GPU busy."""
+_TILE = 16
+_PATCH_QUERIES, _PATCH_ENTRIES = 32, 64
+_MOST_THREADS = 256
 
 _ROUNDING = (1 + 2.0**-7) ** 2
 _SLACK = 2.0**-20
@@ -37,9 +34,8 @@ def kernels() -> Program:
     return program(
         __file__,
         "cuda.cu",
-        BLOCK_QUERIES=_BLOCK_QUERIES,
-        BLOCK_ENTRIES=_BLOCK_ENTRIES,
-        GROUP=_GROUP,
+        PATCH_QUERIES=_PATCH_QUERIES,
+        PATCH_ENTRIES=_PATCH_ENTRIES,
         MOST_THREADS=_MOST_THREADS,
     )
 
@@ -50,14 +46,14 @@ class Scanner:
     def __init__(self, weights: Array, levels: Array, ids: Array) -> None:
         self._xp, self._entries = namespace(weights), (weights, levels, ids)
         self._count, self._bins = weights.shape
-        self._table, self._launch = self._tiles(self._count, _BLOCK_ENTRIES), kernels().launch
+        self._table, self._launch = self._tiles(self._count, _PATCH_ENTRIES), kernels().launch
         self._width, self._steps = len(self._table) * _TILE, self._table.shape[1]
         sizes = self._count, self._bins, self._width, self._steps
         self._launch("pack", self._width * WARP, weights, *sizes, self._table)
 
     def search(self, power: Array, k: int) -> Hits:
         """Of equal entries, the earlier comes first."""
-        size = max(_LEAST_QUERIES, SCRATCH_BYTES // (self._width * (4 + 8 + 1)))
+        size = max(1, SCRATCH_BYTES // (_PATCH_QUERIES * self._width * (4 + 8))) * _PATCH_QUERIES
         if len(power) <= size:
             return self._scan(power, k)
         parts = [vars(self._scan(power[at : at + size], k)) for at in range(0, len(power), size)]
@@ -66,24 +62,21 @@ class Scanner:
     def _scan(self, power: Array, k: int) -> Hits:
         empty, count, bins, width = self._xp.empty, len(power), self._bins, self._width
         rows, scales = empty(power.shape, np.float32), empty((count, 2), np.float32)
-        tiles = self._tiles(count, _TILE)
+        tiles = self._tiles(count, _PATCH_QUERIES)
         height = len(tiles) * _TILE
-        shape = count, bins, height, self._steps
-        self._launch("prepare", height * WARP, power, *shape, FLOOR, SILENCE, rows, scales, tiles)
+        args = power, count, bins, height, self._steps, FLOOR, SILENCE, rows, scales, tiles
+        self._launch("prepare", height * WARP, *args)
 
-        groups = width // _GROUP
-        bounds, minima = empty((count, width), np.float32), empty((count, groups), np.float32)
-        threads = -(-count // _BLOCK_QUERIES) * (width // _BLOCK_ENTRIES) * 4 * WARP
-        args = tiles, self._table, count, width, self._steps, bounds, minima
-        self._launch("bound", threads, *args, block=4 * WARP)
+        bounds = empty((height, width), np.float32)
+        threads = height // _PATCH_QUERIES * (width // _PATCH_ENTRIES) * WARP
+        self._launch("bound", threads, tiles, self._table, height, width, self._steps, bounds)
 
         # The threshold is tight when the best k seldom fall to the same thread.
-        wanted = max(groups // 8, 4 * k, _BUSY_THREADS // max(count, 1))
-        block = min(_MOST_THREADS, WARP * -(-wanted // WARP))
+        block = min(_MOST_THREADS, WARP * -(-max(self._count // 64, 4 * k) // WARP))
         room = empty((count, self._count), np.uint64)
         hits = [empty((count, k), dtype) for dtype in (np.int64, np.float64, np.float64)]
         sizes = self._count, width, bins, k, _ROUNDING * (1 + _SLACK * (bins + 16))
-        given = rows, scales, bounds, minima, *self._entries
+        given = rows, scales, bounds, *self._entries
         self._launch("choose", count * block, *given, *sizes, room, *hits, block=block)
         return Hits(*hits)
 

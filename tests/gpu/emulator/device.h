@@ -142,25 +142,7 @@ inline float __shfl_xor_sync(unsigned, float value, int gap) {
 }
 
 // Inline assembly becomes a call, named after the instruction, with its operands in order.
-// An asynchronous copy lands as late as it may.
-static struct Copies {
-  struct { void* to; const void* from; unsigned set; } pending[64];
-  unsigned first, last, sets;
-} copies[emulator::THREADS];
-
-inline void* __cvta_generic_to_shared(void* address) { return address; }
-inline void ptx_cp(void* to, const void* from) {
-  Copies& own = copies[threadIdx.x];
-  own.pending[own.last++ % 64] = {to, from, own.sets};
-}
-inline void ptx_cp() { ++copies[threadIdx.x].sets; }
-inline void ptx_cp(int latest) {
-  for (Copies& own = copies[threadIdx.x]; own.first != own.last; ++own.first) {
-    const auto& copy = own.pending[own.first % 64];
-    if (copy.set + latest >= own.sets) break;
-    __builtin_memcpy(copy.to, copy.from, 16);
-  }
-}
+inline void ptx_prefetch(const void* address) { (void)*static_cast<const volatile char*>(address); }
 
 // The layouts are those of CUTLASS's MMA_Traits<SM80_16x8x16_F32BF16BF16F32_TN>. Lane 4 g + t
 // has, of A (row, k) and B (k, column), k = 2 t + half + 8 upper:

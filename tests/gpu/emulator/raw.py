@@ -24,7 +24,7 @@ _TYPES = {
 
 
 def _as_call(assembly: re.Match[str]) -> str:
-    operands = re.findall(r'"[+=]?[flnr]"\(((?:[^()]|\(\))*)\)', assembly[2])
+    operands = re.findall(r'"[+=]?[flr]"\(((?:[^()]|\(\))*)\)', assembly[2])
     return f"ptx_{assembly[1]}({', '.join(operands)});"
 
 
@@ -33,7 +33,7 @@ class RawModule:
 
     def __init__(self, *, code: str) -> None:
         exports = [f"EXPORT({name})\n" for name in re.findall(r"^KERNEL (\w+)", code, re.M)]
-        code = re.sub(r'asm volatile\(\s*"(\w+)(.*?)\);', _as_call, code, flags=re.S)
+        code = re.sub(r'asm volatile\(\s*"(\w+)(.*?\))\);', _as_call, code, flags=re.S)
         header = Path(__file__).with_name("device.h")
         options = *_FLAGS.split(), f"-D__CUDA_ARCH__={self.architecture}", "-include", header
         with tempfile.TemporaryDirectory() as folder:
