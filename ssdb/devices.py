@@ -1,6 +1,5 @@
 """Choosing between CPU and GPU, and moving arrays between them."""
 
-import sys
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -47,16 +46,16 @@ def free_bytes(device: Device) -> int:
 
 def device_of(array: Array) -> Device:
     """Where an array lives."""
-    return "cuda" if hasattr(type(array), "__cuda_array_interface__") else "cpu"
+    return "cuda" if hasattr(array, "__cuda_array_interface__") else "cpu"
 
 
 def namespace(array: Array) -> ModuleType:
     """`numpy` or `cupy`, whichever the array belongs to."""
-    return sys.modules["cupy"] if device_of(array) == "cuda" else np
+    return import_module("cupy") if device_of(array) == "cuda" else np
 
 
 def to_device(array: Array, device: Device) -> Array:
     """The array on that device, copied only if it is elsewhere."""
-    if device_of(array) == "cuda":
-        return array if device == "cuda" else array.get()
-    return import_module("cupy").asarray(array) if device == "cuda" else np.asarray(array)
+    if device == "cuda":
+        return import_module("cupy").asarray(array)
+    return array.get() if device_of(array) == "cuda" else np.asarray(array)

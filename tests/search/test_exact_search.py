@@ -191,3 +191,19 @@ def test_a_cpu_without_avx512_gives_the_same_answers(tmp_path):
         np.testing.assert_array_equal(
             ids, ssdb.searcher(table, device="cpu").search(queries, 8).ids
         )
+
+
+def test_a_host_tensor_whose_class_can_also_live_on_a_gpu():
+    entries = ssdb.testing.speechlike(9, 17)
+
+    class Tensor:
+        """As PyTorch's is."""
+
+        @property
+        def __cuda_array_interface__(self):
+            raise AttributeError
+
+        def __array__(self, dtype=None, copy=None):
+            return entries[3:5]
+
+    assert ssdb.searcher(entries, device="cpu").search(Tensor()).ids.tolist() == [[3], [4]]
