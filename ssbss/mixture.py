@@ -15,6 +15,7 @@ _OVERALL_NOISE = 1e-11
 _LEAST_GAIN = 1e-6
 _EMPTY = 3e-6
 """A bin this far below the mean power holds only what a codec or resampler left."""
+_VOICE_HERTZ = 60, 6000
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,18 @@ class Mixture:
     @property
     def frames(self) -> int:
         return self.spectra.shape[2]
+
+    @property
+    def voice_bins(self) -> tuple[int, int]:
+        """Where the bins that tell most of a talker's place start and stop."""
+        framing = self.framing
+        low, high = (hertz * framing.frame // framing.rate for hertz in _VOICE_HERTZ)
+        return min(low, framing.bins - 1), min(high, framing.bins - 1)
+
+    def outputs(self, demixing: Array, bins: slice) -> Array:
+        """The sources' spectra in those bins (eq. 1)."""
+        spectra = namespace(demixing).ascontiguousarray(self.spectra[..., bins])
+        return kernels.demix(spectra, demixing[:, : self.sources, :, bins])
 
     def identity(self) -> Array:
         """Demixing matrices that pass each microphone through."""

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ssdb import Framing
-from ssdb.devices import Array, namespace, to_device
+from ssdb.devices import Array, to_device
 from ssdb.framing import power
 
-from .. import kernels
 from ..clues import lingering
 from ..mixture import Mixture
 from .clusters import Clusters, by_syllable, clustered, directions_of
@@ -30,7 +28,6 @@ SUSTAINED = 0.1
 STEADY = 0.5
 """An output that never falls below this share of its mean level holds something like a fan."""
 
-_BAND = 60, 6000
 _STRIDE = 4
 _NOISE_BINS = 8
 _ABOVE_NOISE = 4
@@ -56,7 +53,7 @@ class Talkers:
 
 def is_sustained(mixture: Mixture) -> bool:
     """Whether a batch of one never pauses, as in music, so that it has no turns to find."""
-    heard = to_device(power(mixture.spectra[0, 0, :, _bins(mixture.framing, 1)]), "cpu")
+    heard = to_device(power(mixture.spectra[0, 0, :, slice(*mixture.voice_bins)]), "cpu")
     heard /= np.sqrt(heard.mean(axis=0)) + 1e-20
     levels, groups = heard.sum(axis=1), np.arange(0, heard.shape[1], _NOISE_BINS)
     noise = np.quantile(np.add.reduceat(heard, groups, axis=1), 0.1, axis=0).sum()
@@ -112,19 +109,12 @@ def _oddness(parts: np.ndarray, votes: np.ndarray) -> np.ndarray:
     return (oddness / (oddness.max() + 1e-9)) ** 4
 
 
-def _bins(framing: Framing, stride: int) -> slice:
-    low, high = (min(hertz * framing.frame // framing.rate, framing.bins - 1) for hertz in _BAND)
-    return slice(low, high, stride)
-
-
 def _sampled(mixture: Mixture, demixing: Array) -> tuple[np.ndarray, np.ndarray]:
     """The microphones and the outputs, each (bins, channels, frames)."""
-    bins = _bins(mixture.framing, _STRIDE)
-    parts = mixture.spectra[..., bins], demixing[:, : mixture.sources, :, bins]
-    spectra, rows = map(namespace(demixing).ascontiguousarray, parts)
+    bins = slice(*mixture.voice_bins, _STRIDE)
     mics, outputs = (
         to_device(each[0], "cpu").transpose(2, 0, 1).copy()
-        for each in (spectra, kernels.demix(spectra, rows))
+        for each in (mixture.spectra[..., bins], mixture.outputs(demixing, bins))
     )
     return mics, outputs
 

@@ -89,9 +89,8 @@ def _direct_paths(phases: Array, shares: Array, framing: Framing, bins: int) -> 
     xp, useful = namespace(phases), _useful_bins(framing)
     cross = phases[..., :useful] * xp.sqrt(shares[:, None, :, :useful])
     correlations, lags = _correlations(cross, framing)
-    peaks = abs(correlations).argmax(axis=-1)
-    signs = xp.sign(xp.take_along_axis(correlations, peaks[..., None], -1))
-    return signs * _delayed(lags[peaks], framing, bins)
+    peaks, signs = _peaks(correlations)
+    return signs[..., None] * _delayed(lags[peaks], framing, bins)
 
 
 def _useful_bins(framing: Framing) -> int:
@@ -116,6 +115,12 @@ def _correlations(cross: Array, framing: Framing) -> tuple[Array, Array]:
     return correlations * (size / 2), lags
 
 
+def _peaks(correlations: Array) -> tuple[Array, Array]:
+    """Where each is largest in size, and its sign there: a microphone may be inverted."""
+    xp, peaks = namespace(correlations), abs(correlations).argmax(axis=-1)
+    return peaks, xp.sign(xp.take_along_axis(correlations, peaks[..., None], -1))[..., 0]
+
+
 def _directions(mixture: Mixture) -> tuple[Array, Array]:
     """Delays in samples and gains, each (batch, mics, sources).
 
@@ -131,8 +136,7 @@ def _directions(mixture: Mixture) -> tuple[Array, Array]:
     levels = (each * votes).sum(axis=-1) + 1e-20
 
     correlations, lags = _correlations(spectra[:, 1:] * (spectra[:, :1].conj() * votes), framing)
-    peaks = abs(correlations).argmax(axis=-1)
-    signs = xp.sign(xp.take_along_axis(correlations, peaks[..., None], -1))[..., 0]
+    peaks, signs = _peaks(correlations)
     gains = xp.sqrt(levels / levels.sum(axis=1, keepdims=True))
     gains[:, 1:] *= signs
 

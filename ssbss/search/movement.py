@@ -25,7 +25,6 @@ _BREADTH = 0.5
 
 _CELLS = 48
 _BINS = 96
-_BAND = 60, 6000
 
 
 def cuts(mixture: Mixture, fit: Fit, caution: float = 1.0) -> list[list[int]]:
@@ -37,10 +36,9 @@ def cuts(mixture: Mixture, fit: Fit, caution: float = 1.0) -> list[list[int]]:
     shortest = round(caution * SHORTEST * framing.rate / framing.hop)
     if frames < 3 * shortest:
         return [[] for _ in fit.demixing]
-    low, high = (min(hertz * framing.frame // framing.rate, framing.bins - 1) for hertz in _BAND)
+    low, high = mixture.voice_bins
     bins = slice(low, high, max(1, (high - low) // _BINS))
-    parts = mixture.spectra[..., bins], fit.demixing[:, : mixture.sources, :, bins]
-    outputs = kernels.demix(*map(namespace(fit.demixing).ascontiguousarray, parts))
+    outputs = mixture.outputs(fit.demixing, bins)
     penalty, found = caution * PENALTY * comb(mixture.sources, 2), []
     for own, variances in zip(outputs, fit.variances[..., bins], strict=True):
         sums = _running_covariances(own, variances)
