@@ -13,6 +13,7 @@ from . import activity, pieces, voice
 from .cells import Cells, Chunker, Votes, framing_at, narrowed
 from .grouping import Grouping
 from .linking import Judge, Talker
+from .pauses import beyond_noise, without_noise
 from .places import find_places
 from .room import Room
 from .sorting import sorted_out
@@ -77,7 +78,8 @@ class _Hearing:
             return
         settled = self._seated(CERTAIN, 1)
         self._parts, self._clashes = settled.talkers, settled.clashes
-        mass, features = votes.direct.mean(axis=1), voice.features(cells.power, self._framing)
+        mass = votes.direct.mean(axis=1)
+        features = voice.features(without_noise(cells.power, mass), self._framing)
         for start, stop in (self._single - offset + [-1, 2]).clip(0):
             votes.direct[start:stop] = votes.echoes[start:stop] = votes.noise[start:stop] = 0
         taken = np.zeros(len(mass), bool)
@@ -94,7 +96,7 @@ class _Hearing:
         if np.diff(spans := activity.spans_of(playing[:, 0])).sum() > TUNE:
             self.music.append(offset + spans)
         places, shares = self._room.remember(found.shapes[people]), found.shares[:, people]
-        shares = pieces.with_own_channels(shares, mass, cells)
+        shares = pieces.with_own_channels(beyond_noise(shares, mass), mass, cells)
         parts, rows = pieces.cut(shares, mass, features, places, offset)
         taken = playing[:, 0] > activity.CONTINUES
         for _, start, stop in rows:

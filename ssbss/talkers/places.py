@@ -1,9 +1,9 @@
 """The places from which sound comes in one chunk, and each one's share of every frame."""
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from ..spatial import angular
+from .pauses import pauses_in
 
 SEEDS = 28
 """Classes to start from: too many on purpose."""
@@ -14,7 +14,6 @@ UNEXPLAINED = 0.55
 
 _BLOCKS_A_SEED = 3
 _FEWEST_BLOCKS = 32
-_PAUSES = 0.1
 _QUIET = 0.2
 """A block with less than this share of a loud one's votes seeds nothing."""
 
@@ -47,9 +46,8 @@ def find_places(directions: np.ndarray, votes: np.ndarray) -> angular.Classes:
 
 
 def _ambient(directions: np.ndarray, votes: np.ndarray) -> np.ndarray:
-    """The shape of the pauses: in a crowd, even they have cells that vote."""
-    mass = uniform_filter1d(votes.sum(axis=1), BLOCK)
-    owners = np.where(mass <= np.quantile(mass, _PAUSES), 0, -1)
+    """The shape of the pauses."""
+    owners = np.where(pauses_in(votes.mean(axis=1)), 0, -1)
     sums = angular.scatter(directions, np.ones_like(votes), owners, 1)
     return angular.shapes_of(sums)[0]
 

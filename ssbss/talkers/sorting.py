@@ -11,9 +11,11 @@ from .cells import cells_of, framing_at
 
 HELD = 0.45
 """How like itself a spectrum stays over 160 ms. Notes are above this, and speech is below."""
-NEAR = 0.06
-"""A talker's compactness times their usual share of a syllable, at the least. Babble comes from
-all round and never has the room to itself; a talker may fail in one of these, but not in both."""
+STANDS_OUT = 0.48
+"""A talker's usual share of a syllable, at the least, with `LIFT` added. Babble neither has the
+room to itself nor makes it louder; a talker may fail in one of these, but not in both."""
+LIFT = 0.03
+"""For each decibel by which those syllables are above the quiet ones."""
 SURELY = 5
 """Seconds. In fewer, a level voice in an echoing room can pass for music."""
 
@@ -25,8 +27,6 @@ _FAINT = 0.03
 _LAG = 5
 _HARMONICS = slice(8, 200)
 """125 Hz to 3 kHz."""
-_WIDE_BINS = 32
-"""Below this place bin, 1.1 kHz, all sound seems compact to a small array."""
 
 
 def sorted_out(
@@ -41,9 +41,9 @@ def sorted_out(
     ripple -= mass @ ripple / mass.sum()  # That of the room, or of a hum.
     held = _held(ripple) @ present**4 / ((present**4).sum(axis=0) + 1e-9)
     usual = (present**3).sum(axis=0) / ((present**2).sum(axis=0) + 1e-9)
-    contrasts = angular.contrast(found.shapes)[..., _WIDE_BINS:]
-    compact = (contrasts**2).sum(axis=1).mean(axis=1) / (1 - found.shapes.shape[1] ** -0.5)
-    return (held < HELD) & (compact * usual > NEAR), held >= HELD
+    levels = 10 * np.log10(uniform_filter1d(power[:, 8:256], 5, axis=0).clip(1e-12)).mean(axis=1)
+    lift = (levels - np.quantile(levels, 0.1)) @ present**3 / ((present**3).sum(axis=0) + 1e-9)
+    return (held < HELD) & (usual + LIFT * lift > STANDS_OUT), held >= HELD
 
 
 class Audition:
