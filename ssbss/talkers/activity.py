@@ -13,7 +13,7 @@ from .turns import Turn
 
 BEGINS = 0.15
 """The share of a syllable that shows somebody to be speaking."""
-CONTINUES = 0.05
+CONTINUES = 0.04
 """The share that keeps them so."""
 PAUSE = 16
 """Frames, half a second. A shorter gap does not end a turn."""

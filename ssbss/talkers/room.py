@@ -76,14 +76,17 @@ class Room:
         """The mean of two cosines, which both survive a sway.
 
         The broad pattern is that of the direct sound. The fine one is that of the first echoes,
-        and counts most at low frequencies, where a few centimetres change little.
+        and counts most at low frequencies, where a few centimetres change little. It is compared
+        band by band, because in noise a talker's hisses and vowels show in different bands.
         """
         shapes = angular.pack(_transformed(places, self._whitening))
         fine = angular.contrast(shapes / angular.trace(shapes))
         broad = uniform_filter1d(fine, _SMOOTHING)
         broad /= np.linalg.norm(broad, axis=1, keepdims=True) + 0.05
         fine /= np.sqrt(np.arange(shapes.shape[-1], dtype=np.float32) + PLACE_BINS.start)
-        return 1 - self._leeway * (1 - (_cosines(fine) + _cosines(broad)) / 2)
+        bands = np.sqrt(uniform_filter1d((fine**2).sum(axis=1), _SMOOTHING).clip(1e-20))
+        by_band = _cosines(fine) / _cosines(bands)
+        return 1 - self._leeway * (1 - (by_band + _cosines(broad)) / 2)
 
 
 def _gains(cells: Cells, votes: Votes) -> np.ndarray:
