@@ -9,9 +9,7 @@ from scipy.ndimage import uniform_filter1d
 SHARE = 0.1
 """Of the frames, which are taken for pauses."""
 MARGIN = 2.0
-"""Babble swells and fades, so more than its mean power is taken off."""
-STOLEN = 1.5
-"""The same, for the votes that a place wins from it."""
+"""Babble swells and fades, so more than its mean is taken off."""
 
 _LEAST_LEFT = 0.1
 _SHORTEST = 14
@@ -31,5 +29,8 @@ def without_noise(power: np.ndarray, mass: np.ndarray) -> np.ndarray:
 
 def beyond_noise(shares: np.ndarray, mass: np.ndarray) -> np.ndarray:
     """(frames, places). A faint talker's place is learned with noise in it, and then wins some."""
-    stolen = (shares * mass[:, None])[pauses_in(mass)].mean(axis=0)
-    return (shares - STOLEN * stolen / (uniform_filter1d(mass, 7)[:, None] + 1e-9)).clip(0)
+    # Where people never pause, the quietest frames are still theirs, and not the background's.
+    pauses = pauses_in(mass)
+    claims = shares[pauses] * mass[pauses, None]
+    stolen = claims.mean(axis=0) * (1 - claims.sum() / (mass[pauses].sum() + 1e-9)) ** 2
+    return (shares - MARGIN * stolen / (uniform_filter1d(mass, 7)[:, None] + 1e-9)).clip(0)
