@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from ssdb.errors import InputError
 
+from .talkers.turns import MOST_TALKERS
+
 if TYPE_CHECKING:
     import numpy as np
 
@@ -20,7 +22,6 @@ EffortName = Literal["low", "normal", "high"]
 UpdateName = Literal["ip", "ip2"]
 VariantName = Literal["printed", "centroids", "ilrma"]
 
-MOST_SOURCES = 16
 RATES = 4000, 192_000
 
 
@@ -106,11 +107,11 @@ class Settings:
     @property
     def bounds(self) -> tuple[int, int]:
         """The least and the most sources."""
-        least, most = self.min_sources or 1, self.max_sources or MOST_SOURCES
+        least, most = self.min_sources or 1, self.max_sources or MOST_TALKERS
         return (self.sources, self.sources) if self.sources else (least, most)
 
     def _check_count(self) -> None:
-        least, most = self.min_sources or 1, self.max_sources or MOST_SOURCES
+        least, most = self.min_sources or 1, self.max_sources or MOST_TALKERS
         if least > most:
             raise InputError(f"min_sources, {least}, must not be above max_sources, {most}")
         if self.sources and not least <= self.sources <= most:
@@ -132,7 +133,7 @@ _CHOICES = {
     "variant": (*get_args(VariantName), None),
 }
 _RANGES: dict[str, tuple[Any, int, int]] = {
-    **dict.fromkeys(["sources", "min_sources", "max_sources"], (Integral, 1, MOST_SOURCES)),
+    **dict.fromkeys(["sources", "min_sources", "max_sources"], (Integral, 1, MOST_TALKERS)),
     "reference": (Integral, 0, 1023),
     "iterations": (Integral, 1, 100_000),
     "rank": (Integral, 1, 256),

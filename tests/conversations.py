@@ -81,6 +81,27 @@ def tune(seconds, seed=0):
     return dry / dry.std()
 
 
+def beats(seconds):
+    """Three or four bursts of noise a second that die away at once, dry and at unit level."""
+    rng, dry = np.random.default_rng(0), np.zeros(round(seconds * RATE))
+    fading = np.exp(-np.arange(RATE // 4) / 400)
+    for start in range(0, len(dry) - len(fading), len(fading)):
+        dry[start : start + len(fading)] = rng.normal(size=len(fading)) * fading * rng.uniform(0, 1)
+    return dry / dry.std()
+
+
+def babble(seconds, mics=2):
+    """Five voices from each of six directions, (samples, mics), as loud as one talker."""
+    rng, length = np.random.default_rng(0), np.arange(round(seconds * RATE))
+
+    def voices():
+        return sum(
+            speech(n % 4).take(rng.integers(1 << 20) + length, mode="wrap") for n in range(5)
+        )
+
+    return sum(echoing(voices(), angle, mics) for angle in range(10, 180, 32)) / 30**0.5
+
+
 def echoing(dry, angle, mics=2):
     """As `placed`, in a room whose echoes last for half a second."""
     taps = np.arange(RATE // 2)[:, None]

@@ -36,6 +36,7 @@ class Blind:
     renderer: Renderer
     wishes: Wishes
     labels: tuple[str, ...] = ()
+    music: tuple[int, ...] = ()
     found: tuple[Solution, ...] | None = None
     """The stretches of the first window, if they are solved already."""
 

@@ -108,6 +108,10 @@ class Cleaned:
     def labels(self) -> tuple[str, ...]:
         return self.job.labels
 
+    @property
+    def music(self) -> tuple[int, ...]:
+        return self.job.music
+
     def pieces(self) -> Iterator[Piece]:
         recording = self.recording
         levels = recording.channels.levels.astype(np.float32)[:, None]

@@ -16,8 +16,14 @@ from .blind import Blind
 from .following import microphones_of, solved
 
 
+def presolved(job: Blind) -> Blind:
+    """A clip's job with its stretches found."""
+    signal, gated = np.hstack([*job.recording.normalised()]), job.recording.channels.gated
+    return replace(job, found=tuple(solved(job.method, job.renderer, signal, 0, gated)))
+
+
 def fullest(jobs: Iterable[Blind], margin: float) -> Blind | None:
-    """Of jobs with more and more tracks, the last that has a talker in each, already solved.
+    """Of presolved jobs with more and more tracks, the last that has a talker in each.
 
     `margin` is how many times the usual evidence that takes.
     """
@@ -25,13 +31,12 @@ def fullest(jobs: Iterable[Blind], margin: float) -> Blind | None:
     for job in jobs:
         recording, renderer = job.recording, job.renderer
         signal, filled = np.hstack([*recording.normalised()]), 0
-        found = solved(job.method, renderer, signal, 0, recording.channels.gated)
-        for each in found:
+        for each in job.found or ():
             filters = each.at(microphones_of(each.filters, job.framing))[None]
             outputs = renderer.linear(signal[:, each.start : each.stop], [0], [filters])[0]
             if not holds_surplus(to_device(outputs, "cpu"), recording.rate, margin):
                 filled += each.stop - each.start
         if 2 * filled <= recording.samples:
             break
-        best = replace(job, found=tuple(found))
+        best = job
     return best

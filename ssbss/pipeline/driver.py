@@ -28,7 +28,7 @@ from ..talkers.listening import listen
 from ..talkers.turns import Meeting, Turn
 from .blind import Blind
 from .cleaned import Cleaned
-from .counting import fullest
+from .counting import fullest, presolved
 from .crowded import all_at_once
 from .guided import Guided
 from .lone import beside_noise
@@ -47,6 +47,8 @@ for one."""
 
 Watch = Callable[[float], object]
 """Is told each further share of some work that is done."""
+BlindFor = Callable[[int], Blind]
+"""The blind job for that many sources. A clip is solved only once for each number."""
 
 _MASK_MILLISECONDS = 128
 
@@ -59,14 +61,17 @@ class Driver:
         self.wishes = Wishes(settings.reference, settings.images or settings.clean, settings.linear)
         self.cleaning = cache(partial(cleaning_rung, settings, database, device=device))
         """The rung that cleans, for a sample rate."""
-        self._methods: dict[int, Method] = {}
-        self._rungs: dict[int, Rung] = {}
+        self._method = cache(partial(assemble, settings, database, device=device))
+        self.guiding = cache(self._guiding)
 
     def method(self, rate: int) -> Method:
         """The blind method, for the sources that were asked for, or two."""
-        if (rate := checked_rate(rate)) not in self._methods:
-            self._methods[rate] = assemble(self._settings, self._database, rate, self._device)
-        return self._methods[rate]
+        return self._method(checked_rate(rate))
+
+    def _guiding(self, rate: int) -> tuple[Rung, Ladder]:
+        ladder = self.method(rate)
+        assert isinstance(ladder, Ladder)
+        return guided_rung(self._settings, self._database, ladder, self._device), ladder
 
     def renderer(self, rate: int) -> Renderer:
         masks = self._settings.method == "search" and not self._settings.linear
@@ -100,8 +105,7 @@ class Driver:
             raise InputError(f"method {self._settings.method} does not listen: leave it out")
         if self._settings.turns is not None:
             return self._given(recording)
-        meeting = self._listened(recording, watch)
-        found = self._recounted(recording, meeting)
+        found, _ = self._counted(recording, watch)
         return found if isinstance(found, Meeting) else Meeting.of([*found.pieces()][-1].turns)
 
     def job(self, recording: Recording, watch: Watch = lambda _: None) -> Job:
@@ -113,38 +117,41 @@ class Driver:
         return Cleaned(job, rung, settings.images, settings.linear, self._device)
 
     def _separating(self, recording: Recording, watch: Watch) -> Job:
-        settings, is_clip = self._settings, recording.seconds <= CLIP
+        settings, asked = self._settings, self._settings.sources or 0
         if settings.method != "search":
-            return self._blind(recording, settings.sources or 2)
+            return self._blind(recording, asked or 2)
         if settings.turns is not None:
             meeting = self._given(recording)
             return self._guided(recording, meeting.turns, len(meeting.names), meeting.names)
-        if is_clip and 2 <= (settings.sources or 0) <= recording.mics:
-            return self._blind(recording, settings.sources or 2)
-        if isinstance(heard := self._recounted(recording, self._listened(recording, watch)), Blind):
-            return heard
-        turns, found = heard.turns, len(heard.names)
-        count = max(found, settings.sources or settings.min_sources or 0)
+        if recording.seconds <= CLIP and 2 <= asked <= recording.mics:
+            return self._blind(recording, asked)
+        found, blind = self._counted(recording, watch)
+        return found if isinstance(found, Blind) else self._following(recording, found, blind)
+
+    def _following(self, recording: Recording, heard: Meeting, blind: BlindFor) -> Job:
+        """The job for the turns that were found, as far as they can be followed."""
+        turns, found, is_clip = heard.turns, len(heard.names), recording.seconds <= CLIP
+        count = max(found, self._settings.sources or self._settings.min_sources or 0)
         if not count:
             raise InputError(
                 "nobody speaks in it: to separate other sounds, say how many with --sources"
             )
         alone, together = _seconds_talking(turns)
-        unguided = is_clip or found < min(count, 2) or alone < LEAST_ALONE * (alone + together)
-        if unguided and 2 <= count <= recording.mics:
-            return self._blind(recording, count)
+        seldom_alone = alone < LEAST_ALONE * (alone + together)
+        if 2 <= count <= recording.mics and (is_clip or found < 2 or seldom_alone):
+            return blind(count)
         missed = found < count and alone < COUNTABLE + together
-        crowded = missed or alone < LEAST_ALONE * (alone + together)
-        if is_clip and crowded and count > recording.mics:
-            return all_at_once(self._guided(recording, turns, count, ()))
+        if is_clip and count > recording.mics and (missed or seldom_alone):
+            return all_at_once(self._guided(recording, turns, count))
         turns = turns or (Turn(0, recording.seconds, 0),)
-        if is_clip and count == 1 and (job := beside_noise(self._blind(recording, 2), turns)):
+        if is_clip and count == 1 and (job := beside_noise(blind(2), turns)):
             return job
         # Music is separated as one more source, whose track is dropped at the end.
         music = tuple(Turn(*span, max(found, 1)) for span in heard.music)
         if count == 1 and _seconds_talking(turns + music)[1] > (1 - LEAST_ALONE) * alone:
-            return self._blind(recording, 2)
-        return self._guided(recording, turns + music, max(count, max(found, 1) + bool(music)), ())
+            return blind(2)
+        guided = self._guided(recording, turns + music, max(count, max(found, 1) + bool(music)))
+        return replace(guided, music=tuple({turn.source for turn in music}))
 
     def _listened(self, recording: Recording, watch: Watch) -> Meeting:
         def blocks() -> Iterator[np.ndarray]:
@@ -155,7 +162,21 @@ class Driver:
         single = recording.channels.single()
         return listen(blocks(), recording.samples, recording.rate, *self._settings.bounds, single)
 
-    def _recounted(self, recording: Recording, meeting: Meeting) -> Meeting | Blind:
+    def _counted(self, recording: Recording, watch: Watch) -> tuple[Meeting | Blind, BlindFor]:
+        meeting = self._listened(recording, watch)
+
+        @cache
+        def blind(count: int) -> Blind:
+            job = replace(
+                self._blind(recording, count), music=(*range(count),) if meeting.music else ()
+            )
+            return presolved(job) if recording.seconds <= CLIP else job
+
+        return self._recounted(recording, meeting, blind), blind
+
+    def _recounted(
+        self, recording: Recording, meeting: Meeting, blind: BlindFor
+    ) -> Meeting | Blind:
         """The meeting, unless it is a clip whose talkers were too seldom alone to be counted."""
         least, most = self._settings.bounds
         alone, together = _seconds_talking(meeting.turns)
@@ -164,8 +185,7 @@ class Driver:
         if recording.seconds > CLIP or least > recording.mics or is_several:
             return meeting
         counts = range(max(least, 2), min(most, recording.mics) + 1)
-        jobs = (self._blind(recording, count) for count in counts)
-        if job := fullest(jobs, OVERRULING if is_counted else 1):
+        if job := fullest(map(blind, counts), OVERRULING if is_counted else 1):
             return job
         if is_counted:
             return meeting
@@ -181,13 +201,13 @@ class Driver:
         return Blind(recording, count, method, self.renderer(recording.rate), self.wishes)
 
     def _guided(
-        self, recording: Recording, turns: tuple[Turn, ...], count: int, labels: tuple[str, ...]
+        self,
+        recording: Recording,
+        turns: tuple[Turn, ...],
+        count: int,
+        labels: tuple[str, ...] = (),
     ) -> Guided:
-        rate, ladder = recording.rate, self.method(recording.rate)
-        assert isinstance(ladder, Ladder)
-        if rate not in self._rungs:
-            self._rungs[rate] = guided_rung(self._settings, self._database, ladder, self._device)
-        rung = self._rungs[rate]
+        rung, ladder = self.guiding(recording.rate)
         return Guided(recording, turns, count, labels, rung, ladder, self.wishes, self._device)
 
     def _given(self, recording: Recording) -> Meeting:

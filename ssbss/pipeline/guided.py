@@ -82,6 +82,7 @@ class Guided:
     """For people who are only ever heard together."""
     wishes: Wishes
     device: Device
+    music: tuple[int, ...] = ()
 
     @property
     def framing(self) -> Framing:

@@ -12,7 +12,7 @@ from ssdb.devices import to_device
 from ssdb.framing import power
 
 from ..spatial.filters import filtered
-from ..talkers.sorting import is_music
+from ..talkers.audition import musicality
 from ..talkers.turns import Turn
 from .blind import Blind
 from .pieces import Piece, Solved, Stretch
@@ -27,7 +27,7 @@ def beside_noise(job: Blind, turns: tuple[Turn, ...]) -> Solved | None:
     filters = [to_device(each.filters, "cpu") for each in piece.stretches]
     signal, starts = np.hstack([*recording.normalised()]), [s.start for s in piece.stretches]
     outputs = filtered(signal, job.framing, starts, filters)
-    music = [is_music([each], recording.rate) for each in outputs]
+    music = [musicality([each], recording.rate, bool(job.music)) > 0 for each in outputs]
     noises = (_ranges(outputs, recording.rate) < STEADY) | music
     if noises.sum() != 1:
         return None

@@ -67,6 +67,10 @@ class Job(Protocol):
     def labels(self) -> tuple[str, ...]:
         """For each track, if they came with the turns."""
 
+    @property
+    def music(self) -> tuple[int, ...]:
+        """The tracks that may hold the music that listening heard."""
+
     def pieces(self) -> Iterator[Piece]:
         """In order, and in flat memory."""
 
@@ -80,6 +84,7 @@ class Solved:
     done: tuple[Piece, ...]
     tracks: int
     labels: tuple[str, ...] = ()
+    music: tuple[int, ...] = ()
 
     def pieces(self) -> Iterator[Piece]:
         return iter(self.done)

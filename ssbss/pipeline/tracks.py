@@ -6,7 +6,7 @@ import numpy as np
 
 from ..naming import Listener, Named, Voices
 from ..settings import Settings
-from ..talkers.sorting import Audition
+from ..talkers.audition import Audition
 from ..talkers.turns import Meeting, Turn
 from .pieces import Job, Piece
 
@@ -59,9 +59,10 @@ class Tracks:
             is_empty = self._energies[track] < EMPTY * self._energies.sum()
             if is_empty and track not in speakers and len(order) > self._least:
                 order.remove(track)
-        music = [track for track in order if self._audition.is_music(track)]
-        if not music and len(order) > self._most:  # The last track is the one made for music.
-            music = [job.tracks - 1]
+        scores = {track: self._audition.musicality(track, track in job.music) for track in order}
+        music = [track for track in order if scores[track] > 0]
+        if not music and len(order) > self._most:
+            music = [max(scores.keys() & job.music, key=scores.__getitem__)]
         notes: tuple[str, ...] = ()
         if music and len(order) - len(music) >= self._least:
             notes = (f"music was left out: ask for {len(order)} sources to keep it",)

@@ -91,12 +91,12 @@ class _Hearing:
         """Add the pieces that have a place. Returns the frames that they or music take."""
         found = find_places(self._room.directions(cells, votes), votes.direct)
         mass = votes.direct.mean(axis=1)
-        people, music = sorted_out(found, mass, cells.power)
+        people, music = sorted_out(found.shares, mass, cells.power, self._framing)
         playing = activity.presence(found.shares[:, music].sum(axis=1, keepdims=True), mass)
         if np.diff(spans := activity.spans_of(playing[:, 0])).sum() > TUNE:
             self.music.append(offset + spans)
-        places, shares = self._room.remember(found.shapes[people]), found.shares[:, people]
-        shares = pieces.with_own_channels(beyond_noise(shares, mass), mass, cells)
+        places = self._room.remember(found.shapes[people])
+        shares = pieces.with_own_channels(beyond_noise(found.shares, mass)[:, people], mass, cells)
         parts, rows = pieces.cut(shares, mass, features, places, offset)
         taken = playing[:, 0] > activity.CONTINUES
         for _, start, stop in rows:

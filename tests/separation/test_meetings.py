@@ -19,6 +19,7 @@ from conversations import (
     JOHN,
     LJ,
     assert_turns,
+    beats,
     conversation,
     fan,
     placed,
@@ -219,7 +220,7 @@ def test_a_reference_changes_nothing_but_the_microphone(result):
 
 @pytest.mark.parametrize(
     ("sound", "seconds"),
-    [(fan, 6), (tune, 6), (fan, 40), (tune, 40)],
+    [(fan, 6), (tune, 6), (fan, 40), (tune, 40), (beats, 20)],
 )
 def test_a_sound_from_one_place_is_kept_out_of_the_talker(sound, seconds):
     script = [(JOHN, 40, at + 0.5, min(at + 8, seconds - 0.5)) for at in range(0, seconds, 10)]

@@ -3,12 +3,15 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.signal import lfilter
+from scipy.ndimage import uniform_filter1d
+from scipy.signal import istft, lfilter, stft
 
+import ssbss
 from acoustics import RATE, demo, scene
-from conversations import tune
+from conversations import JOHN, LJ, assert_turns, babble, beats, conversation, echoing, placed, tune
 from ssbss.spatial import angular
 from ssbss.talkers import activity
+from ssbss.talkers.audition import musicality
 from ssbss.talkers.cells import Chunker, Votes, cells_of, framing_at, narrowed
 from ssbss.talkers.grouping import Grouping
 from ssbss.talkers.linking import Judge, Piece, Talker
@@ -16,7 +19,6 @@ from ssbss.talkers.listening import listen
 from ssbss.talkers.places import find_places
 from ssbss.talkers.room import Room
 from ssbss.talkers.roster import Roster, holds_surplus, joining
-from ssbss.talkers.sorting import is_music
 from ssbss.talkers.voice import Voice, features
 
 FRAMING = framing_at(RATE)
@@ -188,7 +190,7 @@ def test_talkers_who_exchange_places_keep_their_tracks():
 
 
 def test_speech_from_no_known_place_is_not_lost(monkeypatch):
-    monkeypatch.setattr("ssbss.talkers.sorting.NEAR", 9)
+    monkeypatch.setattr("ssbss.talkers.sorting.STANDS_OUT", 9)
     signal = scene(seconds=12, angles=[40])[0].T * 20
     signal[:, 5 * RATE : 8 * RATE] = np.random.default_rng(0).normal(0, 2e-3, (2, 3 * RATE))
     meeting = listen([signal], 12 * RATE, RATE)
@@ -216,9 +218,27 @@ def test_trifles_leave_the_turns_as_they_are(change):
     assert_allclose([(own[0][0], own[-1][1]) for own in spans], [(0, 7), (8, 16)], atol=0.5)
 
 
-def test_a_track_is_music_only_if_long_and_held_throughout():
+def test_a_track_is_music_only_if_long_and_notes_or_beats_throughout():
     notes, speech = tune(6), scene(seconds=6)[1][:, 0, 0]
-    assert is_music([notes], RATE)
-    assert not is_music([notes[: 2 * RATE]], RATE)
-    assert not is_music([notes, speech], RATE)
-    assert not is_music([notes, np.zeros(10)], RATE)
+    assert musicality([notes, beats(3)], RATE, beats=True) > 0
+    for excerpts in [notes[: 2 * RATE]], [notes, speech], [notes, np.zeros(10)]:
+        assert musicality(excerpts, RATE, beats=True) < 0
+
+
+@pytest.mark.parametrize("mics", [3, 4])
+def test_babble_is_nobody_and_hides_nobody(mics):
+    script = (JOHN, 30, 1, 7), (LJ, 140, 8, 14), (JOHN, 30, 15, 20), (LJ, 140, 21, 27)
+    mixture = conversation(script, mics, place=echoing)[0]
+    crowd = 0.4 * babble(len(mixture) / RATE, mics)
+    assert ssbss.listen(crowd, RATE).turns == ()
+    assert_turns(ssbss.listen(mixture + crowd, RATE).turns, script, within=0.6)
+
+
+def test_a_whisper_is_not_music():
+    def whispered(dry, angle, mics):
+        breath = stft(np.random.default_rng(0).normal(size=len(dry)))[2]
+        sound = istft(uniform_filter1d(abs(stft(dry)[2]), 7, axis=0) * breath)[1][: len(dry)]
+        return placed(dry if angle < 90 else sound / sound.std(), angle, mics)
+
+    script = (JOHN, 30, 1, 6), (LJ, 140, 7, 15)
+    assert_turns(ssbss.separate(conversation(script, place=whispered)[0], RATE).turns, script)
