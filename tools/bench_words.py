@@ -1,16 +1,22 @@
 """Count a speech recogniser's word errors on separated meetings, for each talker.
 
 \b
-    pip install pocketsphinx
-    SSBSS_DATA=DATA python tools/bench_words.py --only recorder --case 2 --cache DIR
+    pip install faster-whisper transformers torch
+    ct2-transformers-converter --model openai/whisper-base --output_dir base \\
+        --copy_files tokenizer.json
+    SSBSS_DATA=DATA python tools/bench_words.py --whisper base --only recorder --cache DIR
+
+Without --whisper it takes pocketsphinx (pip install pocketsphinx).
 
 Every true turn is cut from its talker's track and recognised. Errors are counted against what the
 recogniser makes of the same turn of the dry voice, in percent of those words. ssbss is told
-nothing; the baseline, after WPE, is told the turns. A talker with no track loses every word.
+nothing; the baseline, after WPE, is told the turns. A talker with no track loses every word, and
+a recogniser that runs on and on loses no more.
 """
 
+import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import click
@@ -32,30 +38,59 @@ CONTENDERS = {
 }
 MARGIN = RATE // 10
 """Samples to each side of a turn."""
+PASSAGE = 24 * RATE
+"""Turns are joined up to this many samples: Whisper takes as long for a word as for 30 s."""
+
+Recogniser = Callable[[np.ndarray], str]
 
 
-class Recogniser:
-    def __init__(self) -> None:
-        try:
-            from pocketsphinx import Decoder
-        except ImportError:
-            raise click.ClickException(
-                "this needs a recogniser: pip install pocketsphinx"
-            ) from None
-        # Its second and third passes double the time, and treat no contender differently.
-        self._decoder = Decoder(samprate=RATE, fwdflat=False, bestpath=False, loglevel="FATAL")
+def whisper(model: Path) -> Recogniser:
+    from faster_whisper import WhisperModel
 
-    def words(self, track: np.ndarray, turn: slice) -> list[str]:
-        sound = track[max(turn.start - MARGIN, 0) : turn.stop + MARGIN]
+    loaded = WhisperModel(str(model), device="cpu", compute_type="int8")
+    options = {"language": "en", "beam_size": 1, "temperature": 0, "max_new_tokens": 120}
+
+    def recognise(sound: np.ndarray) -> str:
+        found, _ = loaded.transcribe(
+            sound, without_timestamps=True, no_speech_threshold=None, **options
+        )
+        return " ".join(each.text for each in found)
+
+    return recognise
+
+
+def sphinx() -> Recogniser:
+    from pocketsphinx import Decoder
+
+    # Its second and third passes double the time, and treat no contender differently.
+    decoder = Decoder(samprate=RATE, fwdflat=False, bestpath=False, loglevel="FATAL")
+
+    def recognise(sound: np.ndarray) -> str:
         # A step of dither, as any microphone has: the dry voices lie in digital silence.
-        dither = np.random.default_rng(0).normal(size=len(sound))
-        samples = sound * (16_000 / (abs(sound).max() + 1e-30)) + dither
-        self._decoder.reinit_feat()  # It would remember the last turn's noise.
-        self._decoder.start_utt()
-        self._decoder.process_raw(samples.round().astype(np.int16).tobytes(), full_utt=True)
-        self._decoder.end_utt()
-        found = self._decoder.hyp()
-        return found.hypstr.split() if found else []
+        samples = sound * 32_000 + np.random.default_rng(0).normal(size=len(sound))
+        decoder.reinit_feat()  # It would remember the last turn's noise.
+        decoder.start_utt()
+        decoder.process_raw(samples.round().astype(np.int16).tobytes(), full_utt=True)
+        decoder.end_utt()
+        return found.hypstr if (found := decoder.hyp()) else ""
+
+    return recognise
+
+
+def passages(spans: Sequence[slice], longest: int) -> list[list[slice]]:
+    """Turns with their margins, in runs of up to that many samples, or else singly."""
+    runs: list[list[slice]] = []
+    for span in (slice(max(each.start - MARGIN, 0), each.stop + MARGIN) for each in spans):
+        if not runs or sum(each.stop - each.start for each in [*runs[-1], span]) > longest:
+            runs.append([])
+        runs[-1].append(span)
+    return runs
+
+
+def words(recognise: Recogniser, track: np.ndarray, passage: list[slice]) -> list[str]:
+    sound = np.concatenate([np.pad(track[span], MARGIN) for span in passage])
+    sound = (sound / (2 * abs(sound).max() + 1e-30)).astype(np.float32)
+    return re.findall(r"[\w']+", recognise(sound).lower())
 
 
 def errors(said: Sequence[str], heard: Sequence[str]) -> int:
@@ -82,7 +117,7 @@ def by_talker(result: ssbss.Result, turns: Turns) -> np.ndarray:
     return tracks
 
 
-def counted(case: Case, recogniser: Recogniser) -> np.ndarray:
+def counted(case: Case, recogniser: Recogniser, longest: int) -> np.ndarray:
     """For each talker: their words, then the errors of the baseline and of each contender."""
     audio, turns = soundfile.read(case.mix)[0], case.turns()
     spread = case.scene.array in ("close", "spread", "worn")
@@ -91,10 +126,10 @@ def counted(case: Case, recogniser: Recogniser) -> np.ndarray:
     counts = np.zeros((len(turns), 1 + len(outputs)), int)
     for talker, spans in enumerate(turns):
         dry = soundfile.read(case.truth(talker, "dry"))[0]
-        for span in spans:
-            said = recogniser.words(dry, span)
-            wrong = [errors(said, recogniser.words(each[talker], span)) for each in outputs]
-            counts[talker] += len(said), *wrong
+        for passage in passages(spans, longest):
+            said = words(recogniser, dry, passage)
+            wrong = [errors(said, words(recogniser, each[talker], passage)) for each in outputs]
+            counts[talker] += np.minimum([len(said), *wrong], len(said))
     return counts
 
 
@@ -105,19 +140,27 @@ def counted(case: Case, recogniser: Recogniser) -> np.ndarray:
 @only_option
 @click.option("--case", "number", type=click.IntRange(0), default=1, show_default=True)
 @click.option("--cache", type=FOLDER, help="Keep the rendered meetings here.")
+@click.option("--whisper", "model", type=FOLDER, help="A Whisper model for CTranslate2.")
 def main(
-    data: Path, seed: int, seconds: int, only: tuple[str, ...], number: int, cache: Path | None
+    data: Path,
+    seed: int,
+    seconds: int,
+    only: tuple[str, ...],
+    number: int,
+    cache: Path | None,
+    model: Path | None,
 ) -> None:
     def show(scene: str, talker: object, counts: np.ndarray) -> None:
-        row(scene, talker, counts[0], *(f"{n / max(counts[0], 1):.0%}" for n in counts[1:]))
+        row(scene, talker, counts[0], *(f"{n / max(counts[0], 1):.1%}" for n in counts[1:]))
 
-    recogniser, totals = Recogniser(), []
+    recogniser, longest = (whisper(model), PASSAGE) if model else (sphinx(), 0)
+    totals = []
     heading("Scene", "Talker", "Words", "Baseline", *CONTENDERS)
     with tempfile.TemporaryDirectory() as scratch:
         out = (cache or Path(scratch)) / f"seed{seed}-{seconds}s"
         for name in only or SCENES:
             for case in [*rendered(name, data, out, seed, seconds, number + 1)][number:]:
-                counts = counted(case, recogniser)
+                counts = counted(case, recogniser, longest)
                 for talker, own in enumerate(counts, 1):
                     show(name, talker, own)
                 totals.append(counts.sum(axis=0))

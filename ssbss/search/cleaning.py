@@ -27,7 +27,7 @@ TAPS = 24
 """A filter has `LAGS` lags, and as many more as these taps allow: few microphones need more."""
 STRIDE = 2
 """Frames overlap so much that every second one teaches as much as all."""
-FLOOR = 3e-4
+FLOOR = 2e-3
 """Of a bin's usual variance, the least. It bounds the weight of a silent cell."""
 MEMORY = 30.0
 """Seconds of a talker after which what came before counts for a factor of e less."""
