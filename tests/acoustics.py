@@ -66,4 +66,11 @@ def gain(truth, estimates, mixture):
 def snr(truth, estimates):
     """The plain signal-to-error ratio in the better order: scale and delay both count."""
     errors = [((truth - each) ** 2).sum() for each in (estimates, estimates[:, ::-1])]
-    return 10 * np.log10((truth**2).sum() / (min(errors) + 1e-300))
+    return 10 * np.log10((truth**2).sum() / (np.float64(min(errors)) + 1e-200))
+
+
+def hum(samples, rate, mains):
+    """A buzz of unit level whose frequency wanders, (samples, 2)."""
+    seconds = np.arange(samples)[:, None] / rate
+    phase = 2 * np.pi * (mains + 0.04 * np.cos(seconds / 5)).cumsum(axis=0) / rate
+    return sum(np.sin(order * phase + [order, 1]) / order for order in range(1, 16)) * [1.1, 0.8]

@@ -17,6 +17,7 @@ from ssdb.devices import Device
 from ..assembly import Source, assemble, cleaning_rung, guided_rung
 from ..method import Method
 from ..recording.channels import candidates, usable
+from ..recording.hum import without_hum
 from ..recording.mixes import Opened
 from ..recording.recording import Recording
 from ..recording.survey import Survey
@@ -80,6 +81,8 @@ class Driver:
 
     def checked(self, source: Opened, name: str | None = None) -> Recording:
         settings, rate = self._settings, checked_rate(source.rate)
+        if settings.method == "search" and not settings.linear:
+            source = without_hum(source)
         blocks, channels = source.blocks, source.channels
         needed, frame = 2, Framing.lasting(_MASK_MILLISECONDS, rate).frame
         if settings.method != "search":
@@ -96,7 +99,8 @@ class Driver:
         used = usable(survey, offered, needed, settings.reference)
         if survey.samples <= CLIP * rate:  # Before its talkers are counted.
             used = used.reliable(max(needed, settings.bounds[0]), rate, settings.reference)
-        notes = (*source.notes, *used.notes)
+        hum = [f"mains hum at {source.hum} Hz was taken out"] if source.hum else []
+        notes = (*source.notes, *hum, *used.notes)
         return Recording(used, survey.samples, rate, blocks, name, notes, source.devices)
 
     def listen(self, recording: Recording, watch: Watch = lambda _: None) -> Meeting:

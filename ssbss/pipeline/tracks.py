@@ -65,7 +65,7 @@ class Tracks:
             music = [max(scores.keys() & job.music, key=scores.__getitem__)]
         notes: tuple[str, ...] = ()
         if music and len(order) - len(music) >= self._least:
-            notes = (f"music was left out: ask for {len(order)} sources to keep it",)
+            notes = (f"music or clatter was left out: ask for {len(order)} sources to keep it",)
             order = [track for track in order if track not in music]
         if (found := self._sounding[order].sum()) < len(order):
             notes += (f"speech was found in only {found} of the {len(order)} tracks asked for",)

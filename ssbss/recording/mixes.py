@@ -52,6 +52,8 @@ class Opened:
     notes: Sequence[str] = ()
     """Complete once it has been read."""
     devices: tuple["Device", ...] = ()
+    hum: int | None = None
+    """The frequency of the mains, if its hum is taken out of the blocks."""
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import butter, sosfiltfilt
 
 import ssbss
-from acoustics import RATE, demo, gain, scene, snr
+from acoustics import RATE, demo, gain, hum, scene, snr
 from conversations import CORI, JOHN, LJ, conversation, snrs
 
 MIXTURE, TRUTH = demo()
@@ -224,10 +224,9 @@ def test_sixteen_microphones_with_few_frames():
 
 
 def test_mains_hum_leaves_the_speech_separated(clean):
-    hum = np.sin(2 * np.pi * 50 / RATE * np.arange(len(MIXTURE)))[:, None]
-    sources = ssbss.separate(MIXTURE + 0.5 * MIXTURE.std() * hum * [1, 0.7], RATE).sources
-    speech = sources - hum @ np.linalg.lstsq(hum, sources)[0]
-    assert gain(TRUTH, speech, MIXTURE) > gain(TRUTH, clean("search").sources, MIXTURE) - 3
+    result = ssbss.separate(MIXTURE + MIXTURE.std() * hum(len(MIXTURE), RATE, 50), RATE)
+    assert result.notes == ("mains hum at 50 Hz was taken out",)
+    assert gain(TRUTH, result.sources, MIXTURE) > gain(TRUTH, clean("search").sources, MIXTURE) - 3
 
 
 def test_steps_are_not_sound():
