@@ -18,7 +18,7 @@ class VarianceModel:
     flat = False
     """Whether the model needs only each frame's mean power."""
     calibrated = False
-    """Whether it needs the outputs at the first microphone's scale."""
+    """Whether it needs the outputs at the first microphone's scale, as every search does."""
     matches: Array | None = None
     """The ids that its last search found, (batch, sources, frames, bands)."""
 

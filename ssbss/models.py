@@ -57,7 +57,13 @@ class LowRank(VarianceModel):
 
 
 class Nearest(VarianceModel):
-    """SSBSS: the most similar database entry, at the gain that fits best (eq. 21)."""
+    """SSBSS: the most similar database entry, at the gain that fits best (eq. 21).
+
+    Eq. 11 scales each bin to fit the last match, so an output left at that scale takes on the
+    colour of its matches, right or wrong. Entries are what a microphone heard.
+    """
+
+    calibrated = True
 
     def __init__(self, strategy: Strategy) -> None:
         self._strategy = strategy

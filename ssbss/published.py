@@ -44,7 +44,7 @@ def _low_rank(mixture: Mixture, update: Update, iterations: int, rank: int) -> t
 
 
 def ssbss(mixture: Mixture, update: Update, iterations: int, *, strategy: Strategy) -> Fit:
-    """Algorithm 1 as printed."""
+    """Algorithm 1."""
     return iterate(mixture, mixture.initial(), Nearest(strategy), update, iterations)
 
 

@@ -28,7 +28,7 @@ Arrays = dict[str, np.ndarray]
 SCENE = SCENES["paper"]
 CLOSE, OPEN = "SSBSS (close)", "SSBSS (open)"
 IDEAL = "SSBSS (close), ideal start"
-DEFAULT, DEFAULT_OPEN = "default", "default (open)"
+DEFAULT = "default"
 REVERBERATION_TIMES = 0, 0.1, RT60, 0.4
 """Of the databases, in seconds; 0 stands for dry speech."""
 
@@ -95,7 +95,6 @@ def _by_database(given: Databases) -> dict[str, dict[str, Any]]:
     return {
         CLOSE: {"method": "paper", "search": given.close},
         OPEN: {"method": "paper", "database": given.open},
-        DEFAULT_OPEN: {"database": given.open},
     }
 
 
@@ -125,7 +124,6 @@ def methods(cases: Sequence[Case], matched: Databases) -> Arrays:
         "SSBSS (open+c)": known[OPEN] | {"variant": "centroids"},
         "ILRMA (1), SSBSS (open+c)": known[OPEN] | {"variant": "ilrma"},
         DEFAULT: {},
-        DEFAULT_OPEN: known[DEFAULT_OPEN],
     }
     results = {name: quality(cases, **options) for name, options in settings.items()}
     return results | {IDEAL: np.array([from_ideal_start(case, matched.close) for case in cases])}

@@ -93,7 +93,7 @@ def draw_reverberation(figure: Figure, results: Arrays) -> None:
         axes.plot(DATABASES, table.mean(axis=1), "o-", label=name)
     axes.set(xlabel="RT60 of the database (the mixtures' is 200 ms)", ylabel=SDRI, ylim=(0, None))
     axes.grid(axis="y", alpha=0.3)
-    axes.legend(loc="center right")
+    axes.legend(loc="lower right")
 
 
 FIGURES = {
@@ -113,9 +113,10 @@ def save(figure: Figure, path: Path) -> None:
 
 def print_numbers(results: dict[str, Arrays]) -> None:
     methods, convergence = results["methods"], results["convergence"]
-    heading("Method", "SDRi", "Worst", "Best", f"Against {OPEN}")
+    heading("Method", "SDRi", "Worst", "Best", f"Against {OPEN}", f"Against {CLOSE}")
     for name, each in methods.items():
-        row(name, each.mean(), each.min(), each.max(), difference(each, methods[OPEN]))
+        against = (difference(each, methods[other]) for other in (OPEN, CLOSE))
+        row(name, each.mean(), each.min(), each.max(), *against)
     heading("Method", "SDRi after that many iterations")
     for name in (CLOSE, DEFAULT):
         row(name, ", ".join(f"{count:.0f}: {sdri:.2f}" for count, sdri in convergence[name]))
@@ -124,9 +125,9 @@ def print_numbers(results: dict[str, Arrays]) -> None:
         f"\nBy iteration {ENOUGH} the objective has made {fallen.mean():.1%} of its fall "
         f"(at least {fallen.min():.1%})."
     )
-    heading("Database", *DATABASES)
+    heading("Against the matched database", *DATABASES)
     for name, table in results["reverberation"].items():
-        row(name, *table.mean(axis=1))
+        row(name, *(difference(each, methods[name]) for each in table))
 
 
 def store(results: dict[str, Arrays], path: Path) -> None:

@@ -36,21 +36,26 @@ class Plain:
         return self.entries[ids]
 
 
+def frames_of(sources):
+    frames = power(ssdb.Framing().analyse(sources.T)).reshape(-1, 1025)
+    return frames[frames.min(axis=1) > 1e-11 * frames.max(axis=1)]
+
+
 @pytest.fixture(scope="module")
 def entries():
-    frames = power(ssdb.Framing().analyse(demo()[1].T)).reshape(-1, 1025)
-    return frames[frames.min(axis=1) > 1e-11 * frames.max(axis=1)]
+    return frames_of(demo()[1])
 
 
 @pytest.mark.parametrize("update", ["ip", "ip2"])
 @pytest.mark.parametrize(("talkers", "mics"), [(2, 2), (3, 3), (2, 3)])
 @pytest.mark.parametrize("name", ["iva", "ica", "ilrma", "paper"])
-def test_the_objective_never_rises(separators, name, talkers, mics, update):
+def test_the_objective_falls(separators, name, talkers, mics, update):
+    """At every step, but for what `paper` changes by rescaling its outputs."""
     separator = separators(name, sources=talkers, update=update, iterations=15)
     objective = separator.separate(scene(talkers, mics)[0], RATE).objective
     fall = objective[0] - objective[-1]
     assert len(objective) == 15 and fall > 0
-    assert np.diff(objective).max() < 1e-5 * fall
+    assert np.diff(objective).max() < (1e-2 if name == "paper" else 1e-5) * fall
 
 
 def test_the_objective_is_eq_3(entries):
@@ -76,9 +81,34 @@ def test_eq_9_holds_at_convergence(entries, searching, pairwise):
         u = np.einsum("itf,jtf,ntf->nijf", x, x.conj(), 1 / v) / x.shape[1]
         u += np.einsum("f,nf,ij->nijf", mixture.noise[0], (1 / v).mean(axis=1), np.eye(3))
         head = np.einsum("kif,nijf,njf->fkn", w[0], u, w[0].conj())
+        if searching:  # Its outputs have the microphone's scale, and not that of eq. 11.
+            scales = np.einsum("fnn->fn", head) ** 0.5
+            head = head / scales[:, :, None] / scales[:, None]
         return abs(head - np.eye(3)).max(axis=(1, 2)).mean()
 
     assert error(120) < 1e-3 < 0.03 < error(1)
+
+
+def test_the_outputs_that_are_searched_add_up_to_the_first_microphone(entries):
+    mixture = Mixture.of(demo()[0].T[None] * 10, ssdb.Framing(), 2)
+    model = Nearest(ssdb.searcher(entries, device="cpu"))
+    demixing = iterate(mixture, mixture.identity(), model, Update(pairwise=False), 2).demixing
+    assert_allclose(demixing.sum(axis=1), mixture.identity()[:, 0], atol=1e-3)
+
+
+def test_a_close_database_separates_far_better_than_an_open_one():
+    """The paper's main result. With outputs left at the scale of eq. 11, the gap is 8 dB."""
+    cases = [scene(angles=[80, 100], seconds=1.5, start=1.5 * n) for n in range(6)]
+    others = frames_of(scene(angles=[80, 100], seconds=10, start=10)[1][..., 0])
+    close = np.concatenate([others, *(frames_of(images[..., 0]) for _, images in cases)])
+
+    def mean_gain(database):
+        separate = ssbss.Separator(method="paper", database=database, device="cpu").separate
+        return np.mean(
+            [gain(each[..., 0], separate(mix, RATE).sources, mix) for mix, each in cases]
+        )
+
+    assert mean_gain(close) > mean_gain(others) + 10
 
 
 def test_a_strategy_written_here_drives_algorithm_1(entries):
@@ -141,10 +171,11 @@ def test_the_ilrma_variant_falls_back_on_its_bases(tmp_path, rate):
     tone = np.sin(np.arange(RATE)) + np.random.default_rng(0).normal(0, 0.01, RATE)
     soundfile.write(tmp_path / "tone.wav", tone / 2, RATE)
     database = ssdb.build(tmp_path / "tone.zarr", tmp_path / "tone.wav")
-    audio, truth = (soxr.resample(each, RATE, rate) for each in demo())
+    mixture, images = scene()
+    audio, truth = (soxr.resample(each, RATE, rate) for each in (mixture, images[..., 0]))
     result = ssbss.separate(audio, rate, method="paper", database=database, variant="ilrma")
     assert (result.matches <= -(2**32)).mean() > 0.5
-    assert gain(truth, result.sources, audio) > 2
+    assert gain(truth, result.sources, audio) > 12
 
 
 @pytest.mark.parametrize("talkers", [3, 4, 8])
