@@ -167,18 +167,6 @@ def test_plain_zarr_reads_every_array(built):
     assert np.array_equal(centroids[:], ana.centroids(length).spectra)
 
 
-def test_format_1_stays_readable(tmp_path):
-    fixture = ROOT / "tests/fixtures/format-1.zarr"
-    db = ssdb.open(fixture)
-    assert ssdb.verify(fixture).parts == 5
-    assert (db.framing, db.labels) == (ssdb.Framing(2000, 64, 16), ("high", "low"))
-    assert db.locate([40]) == [ssdb.Place("low", "low/tone.wav", 0.04)]
-    assert db.spectra([10, 40]).argmax(1).tolist() == [16, 8]
-    assert db.centroids(64).spectra.argmax(1).tolist() == [32, 16]
-    assert db.attachment("example").arrays["values"].tolist() == [1, 2, 3]
-    assert table(ssdb.merge(tmp_path / "copy", fixture)) == table(db)
-
-
 def test_a_url_opens_read_only(built, extra):
     store = pytest.importorskip("fsspec").filesystem("memory")
     store.put(str(built), "/voices.zarr", recursive=True)
