@@ -79,10 +79,9 @@ def main(corpus: Path, hours: tuple[float, ...], repeats: int, scratch: str | No
     decoding = fastest(partial(decode, files), repeats)
     with temporary() as name:
         seconds, peak = min(command("build", Path(name, str(n)), corpus) for n in range(repeats))
-        query = min(command("query", Path(name, "0"), files[0])[0] for _ in range(repeats))
     click.echo(
         f"{len(files)} files: decode {decoding:.2f} s, build {seconds:.2f} s "
-        f"({seconds / decoding:.1f}x) in {peak:.0f} MB, query {query:.2f} s"
+        f"({seconds / decoding:.1f}x) in {peak:.0f} MB"
     )
     for size in hours:
         with temporary() as name:

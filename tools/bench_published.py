@@ -3,22 +3,26 @@
 \b
     SSBSS_DATA=DATA python tools/bench_published.py [--only iva|ilrma|paper]
 
-Both sides get the same source model, frame length and iterations, and are timed waveform to
-waveform. pyroomacoustics uses the update "ip". A difference is the mean over the cases, with its
-standard error; cases in which pyroomacoustics breaks down are left out.
+Both sides get the same source model, frame length and iterations. Times are CPU time on one
+thread, waveform to waveform. pyroomacoustics uses the update "ip". A difference is the mean over
+the cases, with its standard error; cases in which pyroomacoustics breaks down are left out.
 """
 
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from time import process_time
 
 import click
+from threadpoolctl import threadpool_limits
 
 import ssdb
 from measuring import Watched, difference, heading, measure, ours, row
 from peers import measure_peer, pra_auxiva, pra_ilrma
 from scenes import SCENES, Scene, render, scene_options
+from ssdb.threads import one_core
 
+UPDATES = "ip", "ip2"
 ITERATIONS = {"iva": 30, "ilrma": 60}
 RIVALS = {"iva": pra_auxiva(ITERATIONS["iva"], "gauss"), "ilrma": pra_ilrma(ITERATIONS["ilrma"])}
 SIZES = (
@@ -31,20 +35,29 @@ SIZES = (
 
 def race(methods: Sequence[str], data: Path, seed: int, most: int | None) -> None:
     heading(
-        *("Microphones", "Seconds", "Cases", "Method", "Update"),
-        *("SDRi", "pyroomacoustics", "Difference", "Speed"),
+        *("Microphones", "Seconds", "Cases", "Method", "Their SDRi"),
+        *(f"{title}, `{update}`" for title in ("Difference", "Speed") for update in UPDATES),
     )
     for scene in SIZES:
         cases = render(scene, data, seed, most)
         for method in methods:
-            theirs = measure_peer(RIVALS[method], cases)
-            size = len(scene.mics), scene.seconds, len(cases) - theirs.failures
-            for update in ("ip", "ip2"):
-                contender = ours(cases, method=method, update=update, iterations=ITERATIONS[method])
-                run = measure(contender, cases)
-                scores = run.mean, theirs.mean, difference(run.sdri, theirs.sdri)
-                speed = f"{theirs.median_seconds / run.median_seconds:.1f}x"
-                row(*size, method, update, *scores, speed)
+            theirs = measure_peer(RIVALS[method], cases, clock=process_time)
+            settings = {"method": method, "iterations": ITERATIONS[method]}
+            runs = [
+                measure(ours(cases, update=update, **settings), cases, clock=process_time)
+                for update in UPDATES
+            ]
+            row(
+                *(
+                    len(scene.mics),
+                    scene.seconds,
+                    len(cases) - theirs.failures,
+                    method,
+                    theirs.mean,
+                ),
+                *(difference(run.sdri, theirs.sdri) for run in runs),
+                *(f"{theirs.median_seconds / run.median_seconds:.1f}x" for run in runs),
+            )
 
 
 def share_of_search(data: Path, seed: int, most: int | None) -> None:
@@ -55,10 +68,9 @@ def share_of_search(data: Path, seed: int, most: int | None) -> None:
         contender = ours(cases, method="paper", search=watched)
         measure(contender, cases[:1], warm=False)
         watched.seconds.clear()
-        run = measure(contender, cases, warm=False)
+        run = measure(contender, cases, warm=False, clock=process_time)
     click.echo(
-        f"\n`paper` on {database.shape[0]:,} entries: SDRi {run.mean:.2f}, "
-        f"{run.median_seconds:.3f} s per mixture, "
+        f"\n`paper` on {database.shape[0]:,} entries: {run.median_seconds:.3f} s per mixture, "
         f"{sum(watched.seconds) / run.seconds.sum():.1%} of it in the search"
     )
 
@@ -67,10 +79,11 @@ def share_of_search(data: Path, seed: int, most: int | None) -> None:
 @scene_options
 @click.option("--only", type=click.Choice([*RIVALS, "paper"]), multiple=True)
 def main(data: Path, seed: int, most: int | None, only: tuple[str, ...]) -> None:
-    if methods := [method for method in RIVALS if not only or method in only]:
-        race(methods, data, seed, most)
-    if not only or "paper" in only:
-        share_of_search(data, seed, most)
+    with one_core(), threadpool_limits(1):
+        if methods := [method for method in RIVALS if not only or method in only]:
+            race(methods, data, seed, most)
+        if not only or "paper" in only:
+            share_of_search(data, seed, most)
 
 
 if __name__ == "__main__":

@@ -49,8 +49,8 @@ def report(scene: str, name: str, run: Run, speed: str = "") -> None:
     row(scene, name, run.mean, np.nanmean(run.si_sdri), tenth, f"{run.median_seconds:.3f}", speed)
 
 
-def report_counts(scenes: Iterable[tuple[str, list[Case]]], rate: int, device: str) -> None:
-    separator = ssbss.Separator(device=device)
+def report_counts(scenes: Iterable[tuple[str, list[Case]]], rate: int) -> None:
+    separator = ssbss.Separator(device="cpu")
 
     def tracks(case: Case) -> int:
         try:
@@ -86,9 +86,7 @@ def report_counts(scenes: Iterable[tuple[str, list[Case]]], rate: int, device: s
 @click.option(
     "--effort", "efforts", type=click.Choice(list(EFFORTS)), multiple=True, default=["normal"]
 )
-@click.option("--db", type=click.Path(exists=True), help="A database of voices for ssbss.")
 @click.option("--rate", type=click.IntRange(RATE), default=RATE, help="Resample the scenes.")
-@click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu", show_default=True)
 @click.option("--count", is_flag=True, help="Give no count, and print how often it is found.")
 def main(
     data: Path,
@@ -98,13 +96,11 @@ def main(
     asked: tuple[str, ...],
     frames: tuple[int, ...],
     efforts: tuple[str, ...],
-    db: str | None,
     rate: int,
-    device: str,
     count: bool,
 ) -> None:
     if count:
-        report_counts(rendered(only, data, seed, most), rate, device)
+        report_counts(rendered(only, data, seed, most), rate)
         return
     heading("Scene", "Separator", "SDRi", "SI-SDRi", "10th percentile", "Seconds", "Speed")
     for scene, cases in rendered(only, data, seed, most):
@@ -113,7 +109,7 @@ def main(
             runs[name, frame] = measure_peer(PEERS[name], cases, frame, rate)
             report(scene, f"{name}, {frame}", runs[name, frame])
         for effort in efforts:
-            run = measure(ours(cases, effort=effort, database=db, device=device), cases, rate=rate)
+            run = measure(ours(cases, effort=effort), cases, rate=rate)
             speed = ""
             if pace := runs.get((PACEMAKERS[effort], FRAMES[0])):
                 speed = f"{pace.median_seconds / run.median_seconds:.1f}x {PACEMAKERS[effort]}"

@@ -66,6 +66,7 @@ def measure(
     rate: int = RATE,
     tolerated: tuple[type[Exception], ...] = (),
     warm: bool = True,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> Run:
     """Time every case, waveform to waveform, and only then score them.
 
@@ -75,9 +76,9 @@ def measure(
 
     def attempt(case: Case) -> tuple[np.ndarray | None, float]:
         audio = _resampled(case.mixture, RATE, rate)
-        began = time.perf_counter()
+        began = clock()
         try:
-            return contender(audio, rate), time.perf_counter() - began
+            return contender(audio, rate), clock() - began
         except tolerated:
             return None, np.nan
 
@@ -111,7 +112,7 @@ def difference(first: np.ndarray, second: np.ndarray) -> str:
 
 
 class Watched:
-    """A search strategy that notes how long each search took and what it found."""
+    """A search strategy that notes each search's CPU time and what it found."""
 
     def __init__(self, strategy: ssdb.Strategy) -> None:
         self._strategy, self.bins = strategy, strategy.bins
@@ -119,9 +120,9 @@ class Watched:
         self.hits: list[ssdb.Hits] = []
 
     def search(self, power: np.ndarray, k: int = 1) -> ssdb.Hits:
-        began = time.perf_counter()
+        began = time.process_time()
         self.hits.append(self._strategy.search(power, k))
-        self.seconds.append(time.perf_counter() - began)
+        self.seconds.append(time.process_time() - began)
         return self.hits[-1]
 
     def spectra(self, ids: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ They come with the extra `bench`. Spectra here are (channels, bins, frames), in 
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from pyroomacoustics import bss
@@ -94,7 +95,7 @@ BEST = {
 
 
 def measure_peer(
-    peer: Peer, cases: Sequence[Case], frame: int = FRAMES[0], rate: int = RATE
+    peer: Peer, cases: Sequence[Case], frame: int = FRAMES[0], rate: int = RATE, **timing: Any
 ) -> Run:
     """Frames last as long at every rate. A case in which the peer breaks down is left out."""
     framing = Framing.lasting(1000 * frame / RATE, rate)
@@ -106,4 +107,5 @@ def measure_peer(
         outputs = istft(peer(spectra, len(cases[0].talkers)), **window)[1]
         return np.asarray_chkfinite(outputs[:, : len(audio)].T)
 
-    return measure(separate, cases, rate=rate, tolerated=(np.linalg.LinAlgError, ValueError))
+    breakdowns = np.linalg.LinAlgError, ValueError
+    return measure(separate, cases, rate=rate, tolerated=breakdowns, **timing)
