@@ -12,6 +12,9 @@ import ssbss
 DEMO = Path(ssbss.__file__).parent / "data" / "demo"
 RATE = 16_000
 METHODS = ["search", "paper", "iva", "ica", "ilrma"]
+STEADY = {"paper": {"variant": "ilrma"}}
+"""Options for tests that alter the sound. From the identity, any change can send Algorithm 1 to
+another local minimum."""
 
 
 @cache

@@ -35,7 +35,8 @@ def test_a_long_recording(command, method, voices, monkeypatch):
     mixture, truth = talk(minutes)
     monkeypatch.setattr(tqdm.tqdm, "update", lambda _, share: steps.append(share))
     flags = ["--method", method, "--device", "cpu"]
-    flags += {"search": ["--effort", "low"], "paper": ["--db", voices.location]}.get(method, [])
+    paper = ["--db", voices.location, "--variant", "ilrma", "--iterations", 3]  # No window sticks.
+    flags += {"search": ["--effort", "low"], "paper": paper}.get(method, [])
     for name, length in ("warm", 1), ("short", 3), ("long", minutes):
         soundfile.write(f"{name}.wav", mixture[: length * 60 * LOW_RATE], LOW_RATE)
         steps.clear()

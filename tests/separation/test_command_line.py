@@ -13,7 +13,7 @@ import soundfile
 from numpy.testing import assert_allclose
 
 import ssbss
-from acoustics import DEMO, RATE, demo, gain, scene, snr
+from acoustics import DEMO, RATE, STEADY, demo, gain, scene, snr
 from ssbss.cli.demo import conversation
 from ssdb.devices import choose_device
 
@@ -48,6 +48,7 @@ def test_every_format(command, clean, method, voices, name, kind, subtype, loss)
     lossy = {"compression_level": 0.1} if kind in ("OGG", "MP3") else {}
     save(name, MIXTURE, subtype, format=kind, **lossy)
     flags = ["--method", method, *(["--db", voices.location] if method == "paper" else [])]
+    flags += [f"--{key}={value}" for key, value in STEADY.get(method, {}).items() if lossy]
     assert command("separate", name, "-o", "out", *flags).exit_code == 0
     found = sources(Path("out") / Path(name).stem)
     assert gain(TRUTH, found, MIXTURE) > gain(TRUTH, clean(method).sources, MIXTURE) - loss

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import butter, sosfiltfilt
 
 import ssbss
-from acoustics import RATE, demo, gain, scene, snr
+from acoustics import RATE, STEADY, demo, gain, scene, snr
 from conversations import CORI, JOHN, LJ, conversation, snrs
 
 MIXTURE, TRUTH = demo()
@@ -74,7 +74,8 @@ def test_digital_silence_stays_silent_and_costs_nothing(run, method):
 def test_empty_bands(run, method):
     telephone = butter(12, [300, 3400], "bandpass", fs=RATE, output="sos")
     audio, truth = (sosfiltfilt(telephone, each, axis=0) for each in (MIXTURE, TRUTH))
-    sources = soxr.resample(run(soxr.resample(audio, RATE, 48_000), 48_000), 48_000, RATE)
+    wide = run(soxr.resample(audio, RATE, 48_000), 48_000, **STEADY.get(method, {}))
+    sources = soxr.resample(wide, 48_000, RATE)
     assert snr(truth, sources) > snr(truth, audio[:, [0, 0]]) + {"search": 9}.get(method, 2)
 
 
@@ -149,7 +150,7 @@ def test_arrays_as_people_hold_them(method, separators, clean):
         {"iterations": 0},
         {"device": "gpu"},
         {"search": "exakt"},
-        {"search": object()},
+        pytest.param({"search": object()}, id="no strategy"),
         {"effort": "max"},
         {"rank": 3},
         {"method": "paper"},
@@ -208,14 +209,12 @@ def test_a_channel_that_dies_is_dropped_if_it_can_be_spared(run, channel):
     assert snr(run(np.delete(audio, channel, axis=1)), run(audio)) > 25
 
 
-def test_a_short_dropout_spoils_only_its_own_moment(method, separators, clean):
+def test_a_short_dropout_spoils_only_its_own_moment(method, separators):
     audio, before = MIXTURE.copy(), slice(0, 2 * RATE)
     audio[44_000:48_000, 1] = 0
-    sources = separators(method).separate(audio, RATE).sources
-    assert (
-        snr(TRUTH[before], sources[before])
-        > snr(TRUTH[before], clean(method).sources[before]) - 2.5
-    )
+    separate = separators(method, **STEADY.get(method, {})).separate
+    with_it, without = (separate(each, RATE).sources[before] for each in (audio, MIXTURE))
+    assert snr(TRUTH[before], with_it) > snr(TRUTH[before], without) - 2.5
 
 
 def test_sixteen_microphones_with_few_frames():
