@@ -268,37 +268,27 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 @intrinsic
 def add_pairs(_: Any, sums: Any, table: Any, index: Any, word: Any) -> Any:
-    """`sums` plus, per lane, the inner product of two pairs of bfloat16, each packed in a uint32.
+    """`sums` plus, per lane, the inner product of two pairs of int16, each packed in a uint32.
 
-    One pair is `word`; the others are the sixteen from `table[index]` on, which must exist.
+    One pair is `word`; the others are the sixteen from `table[index]` on, which must exist. The
+    lanes of `sums` hold the bits of int32, so they start at 0.0 and are read by `counted`.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = address(context, builder, signature.args[1:], args[1:])[0]
         left = builder.load(builder.bitcast(pointer, _INTS.as_pointer()), align=4)
-        right = repeated(builder, args[3])
-        if "+avx512bf16" in context.codegen().magic_tuple()[2]:
-            pairs = ir.VectorType(_BFloat(), 2 * WIDTH)
-            operands = builder.bitcast(left, pairs), builder.bitcast(right, pairs)
-            return call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", _FLOATS, args[0], *operands)
-        result = [args[0]]
-        for unpack, by in ((builder.shl, 16), (builder.and_, -(1 << 16))):
-            halves = [[builder.bitcast(unpack(x, _INTS(by)), _FLOATS)] for x in (left, right)]
-            result = _add(builder, result, _multiply(builder, *halves))
-        return result[0]
+        short, wide = (ir.VectorType(ir.IntType(size), 2 * WIDTH) for size in (16, 32))
+        pairs = (builder.bitcast(each, short) for each in (left, repeated(builder, args[3])))
+        # LLVM knows this pattern, and makes one or two instructions of it.
+        products = builder.mul(*(builder.sext(each, wide) for each in pairs))
+        halves = (_shuffle(builder, products, products, range(at, 2 * WIDTH, 2)) for at in (0, 1))
+        result = builder.add(builder.bitcast(args[0], _INTS), builder.add(*halves))
+        return builder.bitcast(result, _FLOATS)
 
     return REAL(REAL, table, index, types.uint32), generate
 
 
-class _BFloat(ir.Type):
-    def _to_string(self) -> str:
-        return "bfloat"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _BFloat)
-
-    def __hash__(self) -> int:
-        return hash(_BFloat)
+counted = _function(lambda b, x: [b.sitofp(b.bitcast(x[0], _INTS), _FLOATS)])
 
 
 @intrinsic

@@ -1,6 +1,6 @@
 """The k smallest inner products of positive vectors, on the CPU.
 
-Every term is positive, so cheap lower bounds exist: round both sides down to bfloat16 and,
+Every term is positive, so cheap lower bounds exist: round both sides down to 16-bit integers and,
 in a large table, halve the length by the Cauchy-Schwarz inequality on neighbouring bins,
 
     y1 a1 + y2 a2 >= (sqrt(a1) + sqrt(a2))^2 / (1 / y1 + 1 / y2).
@@ -35,11 +35,16 @@ class Scanner:
         self._order = np.argsort(np.concatenate(fits))
         tiles = -(-entries // scan.TILE)
         self._table = np.zeros((tiles, bins // (4 if self._paired else 2), scan.TILE), np.uint32)
+        self._units = np.zeros((tiles, scan.TILE), np.float32)
+        # Integers need every bin at a like level, so the typical spectrum moves to the weights.
+        step = 2 if self._paired else 1
+        self._colour = typical[::step][: 2 * self._table.shape[1]].copy()
         spread(self._pack, shares(tiles, len(parts)))
 
     def _pack(self, tiles: tuple[int, int]) -> None:
         form = scan.PAIRED_ENTRY if self._paired else scan.PLAIN
-        scan.pack(self._weights, self._members(tiles), form, self._table[slice(*tiles)])
+        packed = self._table[slice(*tiles)], self._units[slice(*tiles)].ravel()
+        scan.pack(self._weights, self._members(tiles), form, self._colour, *packed)
 
     def _members(self, tiles: tuple[int, int]) -> np.ndarray:
         return self._order[tiles[0] * scan.TILE : tiles[1] * scan.TILE]
@@ -65,12 +70,14 @@ class Scanner:
 
         def run(job: tuple[slice, int]) -> None:
             block, part = job
-            members, table = self._members(parts[part]), self._table[slice(*parts[part])]
+            tiles = slice(*parts[part])
+            entries = self._members(parts[part]), self._table[tiles], self._units[tiles]
             some, best = queries[block], (scores[part, block], rows[part, block])
-            words = np.empty((len(some), table.shape[1], 1), np.uint32)
+            words = np.empty((len(some), self._table.shape[1], 1), np.uint32)
+            packed = words, np.zeros(len(some), np.float32)
             form = scan.PAIRED_QUERY if self._paired else scan.PLAIN
-            scan.pack(some, np.arange(len(some)), form, words)
-            scan.scan(some, words, self._weights, members, table, *best)
+            scan.pack(some, np.arange(len(some)), form, 1 / self._colour, *packed)
+            scan.scan(some, *packed, self._weights, *entries, *best)
 
         spans = [slice(*span) for span in shares(len(queries), blocks)]
         spread(run, [(block, part) for block in spans for part in range(len(parts))])

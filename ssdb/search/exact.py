@@ -12,7 +12,7 @@ from .divergence import best_of, checked_k, checked_power, floored, weights_and_
 from .protocol import Hits, Strategy, Table
 
 BYTES_PER_VALUE = 6
-"""A resident table keeps a float32 weight and at most one bfloat16 for each of its numbers."""
+"""A resident table keeps a float32 weight and at most 16 bits more for each of its numbers."""
 
 LEAST_MEMORY = 32 << 20
 _STREAMED_BYTES = 256 << 20

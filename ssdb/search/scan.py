@@ -7,13 +7,13 @@ from numba.core.registry import cpu_target
 from numba.cpython.unsafe import numbers
 
 from ..compiled import kernel
-from ..lanes import WIDTH, add_pairs, bits, load, prefetch, scratch, splat, total
+from ..lanes import WIDTH, abs2, add_pairs, bits, counted, load, prefetch, scratch, splat, total
 
 Array = Any
 trailing_zeros: Any = numbers.trailing_zeros
 
 # A tile of products, ROWS queries by TILE entries, is as large as the registers allow.
-_WIDE = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+_WIDE = "+avx512bw" in cpu_target.target_context.codegen().magic_tuple()[2]
 ROWS, VECTORS = 6, 4 if _WIDE else 1
 TILE = VECTORS * WIDTH
 _ROWS, _VECTORS = (0,) * ROWS, (0,) * VECTORS
@@ -25,26 +25,43 @@ SLACK = 2.0**-23
 PLAIN, PAIRED_ENTRY, PAIRED_QUERY = range(3)
 """What `pack` stores: each bin, or one side of the bound on two neighbouring bins."""
 
+_LENGTH = 46_000
+"""Of a packed vector. The product of two is then below 2^31, whatever they are."""
+
 
 @kernel
-def pack(rows: Array, order: Array, form: int, out: Array) -> None:
-    """Write rows[order[i]] to out[i // n, :, i % n] as bfloat16 pairs, rounded down."""
-    values = np.empty(2 * out.shape[1], np.float32)
-    raw, words = values.view(np.uint32), np.empty(out.shape[1], np.uint32)
-    for i in range(len(order)):
-        row, column = rows[order[i]], out[i // out.shape[2], :, i % out.shape[2]]
-        if form == PLAIN:
-            for j in range(len(values)):
-                values[j] = row[j]
-        elif form == PAIRED_ENTRY:
-            for j in range(len(values)):
-                root = np.sqrt(row[2 * j]) + np.sqrt(row[2 * j + 1])
-                values[j] = root * root
-        else:
-            for j in range(len(values)):
-                values[j] = row[2 * j] * row[2 * j + 1] / (row[2 * j] + row[2 * j + 1])
-        for j in range(len(words)):
-            words[j] = (raw[j] >> 16) | (raw[len(words) + j] & 0xFFFF0000)
+def merge(row: Array, form: int, colour: Array, out: Array) -> None:
+    """One side of the bound, times `colour`."""
+    if form == PLAIN:
+        for j in range(len(out)):
+            out[j] = row[j] * colour[j]
+    elif form == PAIRED_ENTRY:
+        for j in range(len(out)):
+            root = np.sqrt(row[2 * j]) + np.sqrt(row[2 * j + 1])
+            out[j] = root * root * colour[j]
+    else:
+        for j in range(len(out)):
+            out[j] = row[2 * j] * row[2 * j + 1] / (row[2 * j] + row[2 * j + 1]) * colour[j]
+
+
+@kernel
+def pack(rows: Array, order: Array, form: int, colour: Array, out: Array, units: Array) -> None:
+    """Write rows[order[i]] to out[i // n, :, i % n] as pairs of int16, which count units[i]."""
+    values, words = np.empty(2 * out.shape[1], np.float32), np.empty(out.shape[1], np.uint32)
+    counts = words.view(np.int16)
+    for i in range(len(order) if len(words) else 0):
+        merge(rows[order[i]], form, colour, values)
+        sums = squares = splat(0.0)
+        for j in range(0, len(values), WIDTH):
+            sums += load(values, (j,))
+        scale = np.float32(1) / total(sums)  # Or the squares would not fit.
+        for j in range(0, len(values), WIDTH):
+            squares += abs2(load(values, (j,)) * scale)
+        scale *= np.float32(_LENGTH) / np.sqrt(total(squares))
+        units[i] = 1 / scale
+        for j in range(len(values)):
+            counts[j] = min(np.int32(values[j] * scale), np.int32(0x7FFF))
+        column = out[i // out.shape[2], :, i % out.shape[2]]
         for j in range(len(words)):
             column[j] = words[j]
 
@@ -113,21 +130,23 @@ def _bounds(words: Array, first: int, table: Array, tile: int, out: Any) -> None
                 sums[at] = add_pairs(sums[at], table, (tile, pair, j * WIDTH), word)
         prefetch(table, (tile + 1, pair, first // ROWS % VECTORS * WIDTH))
     for i in range(ROWS * VECTORS):
-        out[i] = sums[i]
+        out[i] = counted(sums[i])
 
 
 @kernel
 def scan(
     queries: Array,
     words: Array,
+    own_units: Array,
     weights: Array,
     order: Array,
     table: Array,
+    units: Array,
     scores: Array,
     rows: Array,
 ) -> None:
     """Offer every row of `order` that the product of `words` and `table` does not rule out."""
-    margin = 1 + SLACK * (weights.shape[1] + 16)
+    margin = 1 + SLACK * (weights.shape[1] + 32)
     bounds, wanted = scratch(splat(0.0), (_ROWS, _VECTORS)), np.empty((ROWS, TILE), np.int64)
     counts, failures = np.empty(ROWS, np.int64), np.zeros(len(queries), np.int64)
     for tile in range(len(table)):
@@ -141,7 +160,8 @@ def scan(
                 for i in range(height):
                     limit, count = scores[first + i, 0] * margin, 0
                     for j in range(VECTORS):
-                        alive = bits(bounds[i * VECTORS + j] < limit)
+                        bound = bounds[i * VECTORS + j] * load(units, (tile, j * WIDTH))
+                        alive = bits(bound * own_units[first + i] < limit)
                         while alive:
                             member = j * WIDTH + trailing_zeros(alive)
                             if member < len(members):

@@ -69,8 +69,8 @@ def test_extreme_dynamic_range(seed, spread, k, paired):
 
 
 @pytest.mark.parametrize("paired", [False, True])
-def test_differences_too_fine_for_bfloat16_decide(paired):
-    entries = 1 + np.random.default_rng(0).uniform(0, 2**-9, (3000, 64))
+def test_differences_too_fine_for_16_bits_decide(paired):
+    entries = 1 + np.random.default_rng(0).uniform(0, 2**-14, (3000, 64))
     queries = speechlike(20, 64)
     assert_exact(entries, queries, 5, paired=paired)
 
