@@ -102,6 +102,7 @@ def separate(
     from ..output.cluster import separate_files_on
     from ..output.files import Output, separate_files
     from ..output.planning import plan
+    from ..output.stopping import stoppable
     from ..separator import Separator
 
     if "://" in out:
@@ -110,7 +111,8 @@ def separate(
     planned, output = plan(mixes, out, together=together), Output(format, overwrite, report)
     with progress(total=len(planned), bar_format=BAR) as bar:
         if scheduler is None:
-            done = separate_files(Separator(**options), planned, output, bar.update)
+            with stoppable():
+                done = separate_files(Separator(**options), planned, output, bar.update)
         else:
             with ssdb.cluster(scheduler) as mapper:
                 done = separate_files_on(mapper, planned, output, bar.update, **options)

@@ -35,6 +35,7 @@ def turns(mixes: tuple[str, ...], together: bool, as_json: bool, **options: Any)
     """
     from ..output.files import problem_with
     from ..output.planning import recordings
+    from ..output.stopping import stoppable
     from ..recording.mixes import name_of, opened, path_of
     from ..separator import Separator
     from ..talkers import rttm
@@ -47,7 +48,7 @@ def turns(mixes: tuple[str, ...], together: bool, as_json: bool, **options: Any)
         )
     driver, mix = Separator(device="cpu", **options).driver, path_of(given)
     try:
-        with progress(total=1, bar_format=BAR) as bar, opened(given) as source:
+        with stoppable(), progress(total=1, bar_format=BAR) as bar, opened(given) as source:
             recording = driver.checked(source, name_of(given))
             meeting = driver.listen(recording, bar.update)
     except ssdb.Error as error:
