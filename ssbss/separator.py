@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from ssdb.threads import spread
 from .method import Method
 from .naming import Voices
 from .pipeline.batches import in_batches
-from .pipeline.driver import Driver
+from .pipeline.driver import CLIP, Driver
 from .pipeline.pieces import Job, Piece
 from .pipeline.tracks import Tracks
 from .recording.channels import MOST_CHANNELS, as_samples
@@ -24,6 +25,9 @@ from .recording.recording import Recording
 from .result import Result
 from .settings import Settings
 from .talkers.turns import Meeting
+
+GPU_BATCH = 64
+"""The fewest clips for which "auto" takes the GPU."""
 
 _BLOCK = 1 << 18
 
@@ -36,7 +40,11 @@ class Separator:
 
     def __init__(self, **options: Any) -> None:
         self.settings = settings = Settings(**options)
-        self.device = choose_device(settings.device)
+        # Launching its kernels takes a GPU longer than the CPU needs for one recording, unless
+        # every iteration searches a whole database.
+        waits = settings.device == "auto" and settings.method != "paper"
+        self.device = choose_device("cpu" if waits else settings.device)
+        """Where one recording is separated. See `for_batch`."""
         given = settings.database
         self.database = ssdb.open(given) if isinstance(given, str | os.PathLike) else given
         self._voices = Voices(self.database) if isinstance(self.database, Database) else None
@@ -53,9 +61,23 @@ class Separator:
     def separate_many(self, recordings: Iterable[ArrayLike], rate: int) -> list[Result]:
         """Spread over the cores, or on a GPU with equally shaped ones in one batch."""
         checked = [self._checked(audio, rate) for audio in recordings]
-        if self.device == "cpu":
+        best = self.for_batch(len(checked), (each.seconds for each in checked))
+        if best.device == "cpu":
             return spread(self._separated, checked)
-        return in_batches(spread(self.driver.job, checked), self._result)
+        return in_batches(spread(best.driver.job, checked), best._result)
+
+    def for_batch(self, count: int, seconds: Iterable[float]) -> "Separator":
+        """Itself, or its twin on the GPU if "auto" should take that for recordings so long."""
+        settings = self.settings
+        is_counted = settings.method != "search" or (settings.sources or 0) > 1
+        if (settings.device, self.device) != ("auto", "cpu") or count < GPU_BATCH or not is_counted:
+            return self
+        has_gpu = choose_device("auto") == "cuda"
+        return self._on_gpu if has_gpu and all(each <= CLIP for each in seconds) else self
+
+    @cached_property
+    def _on_gpu(self) -> "Separator":
+        return Separator(**vars(self.settings) | {"device": "cuda", "database": self.database})
 
     def listen(self, audio: ArrayLike, rate: int) -> Meeting:
         """Who speaks when in (samples, microphones), without separating."""

@@ -83,6 +83,7 @@ def separate_files(
 ) -> list[Separated]:
     """Work through a `plan`. A file that fails has a `problem`, and does not stop the others."""
     output = output or Output()
+    separator = separator.for_batch(len(planned), (_seconds(mix) for mix, _ in planned))
     if separator.device == "cpu":
         return _spread(separator, planned, output, watch, {})
     done = []
@@ -97,6 +98,15 @@ def separate_files(
             for mix, folder in tasks
         ]
     return done
+
+
+def _seconds(mix: Mix) -> float:
+    """By its header. A file that fails here does so again in its turn, and is reported then."""
+    try:
+        header = ssdb.audio.info(mix) if isinstance(mix, Path) else None
+    except (Error, OSError):
+        return 0
+    return header.samples / header.rate if header and header.samples else np.inf
 
 
 def _spread(

@@ -121,7 +121,7 @@ device_option = click.option(
     type=click.Choice(["auto", "cpu", "cuda"]),
     default="auto",
     show_default=True,
-    help="Where to compute; auto takes the GPU if there is one.",
+    help="Where to compute; auto takes a GPU for work that is quicker there.",
 )
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Work on this cluster, such as tcp://host:8786."

@@ -18,7 +18,7 @@ from conversations import CORI, JOHN, LJ, assert_turns, conversation
 from ssbss.cli.separate import separate as separate_command
 from ssbss.pipeline import batches as together
 from ssbss.search.ladder import Ladder
-from ssdb.devices import to_device
+from ssdb.devices import device_of, to_device
 from ssdb.framing import fft
 
 pytestmark = pytest.mark.usefixtures("cupy")
@@ -213,3 +213,23 @@ def test_the_inverse_transform_ignores_what_scipy_ignores(bins: int) -> None:
     there = to_device(spectra, "cuda")
     np.testing.assert_allclose(fft("cuda").irfft(there, 16).get(), fft("cpu").irfft(spectra, 16))
     np.testing.assert_array_equal(there.get(), spectra)
+
+
+def test_auto_takes_the_gpu_only_where_it_is_quicker(
+    mixture: np.ndarray, database: ssdb.Database, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    devices, solve = [], Ladder.solve
+    monkeypatch.setattr("ssbss.separator.GPU_BATCH", 2)
+    monkeypatch.setattr(Ladder, "solve", lambda *a: devices.append(device_of(a[1])) or solve(*a))
+    clip, options = mixture[: RATE // 2], {"sources": 2, "effort": "low"}
+    separator = ssbss.Separator(**options)
+    separator.separate(clip, RATE)
+    separator.separate_many([clip] * 2, RATE)
+    for name in "ab":
+        soundfile.write(tmp_path / f"{name}.wav", clip, RATE)
+        line = [str(tmp_path), "-o", f"{tmp_path}-{name}", "--sources=2", "--effort=low"]
+        assert CliRunner().invoke(separate_command, line).exit_code == 0
+    assert devices == ["cpu", "cuda"] * 2
+    assert separator.for_batch(2, [2, 60]).device == "cpu"
+    assert ssbss.Separator().for_batch(2, [2, 2]).device == "cpu"
+    assert ssbss.Separator(method="paper", database=database).device == "cuda"
