@@ -9,6 +9,7 @@ from ssdb.devices import Array, namespace, to_device
 from ssdb.framing import power
 
 from . import kernels
+from .spatial.covariance import identity
 
 _BIN_NOISE = 1e-7
 _OVERALL_NOISE = 1e-11
@@ -81,8 +82,8 @@ class Mixture:
 
     def identity(self) -> Array:
         """Demixing matrices that pass each microphone through."""
-        xp, (batch, mics, _, bins) = namespace(self.spectra), self.spectra.shape
-        return xp.tile(xp.eye(mics, dtype=np.complex64)[:, :, None], (batch, 1, 1, bins))
+        batch, mics, _, bins = self.spectra.shape
+        return identity(mics, bins, namespace(self.spectra), batch)
 
     def initial(self) -> Array:
         """Line 3 of Algorithm 1. With spare microphones, the sources start as the strongest

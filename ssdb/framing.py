@@ -44,6 +44,10 @@ class Framing:
         hop = min(prev_fast_len(wanted), next_fast_len(wanted), key=lambda n: abs(n - wanted))
         return cls(rate, 4 * hop, hop)
 
+    def times(self, factor: int) -> "Framing":
+        """The same frames at that many times the rate, whose first bins are these."""
+        return Framing(factor * self.rate, factor * self.frame, factor * self.hop)
+
     @property
     def bins(self) -> int:
         return self.frame // 2 + 1

@@ -11,7 +11,7 @@ from ssdb.devices import free_bytes, namespace, to_device
 from ssdb.threads import shares, spread
 
 from ..recording.channels import Channels, cells_of
-from .blind import Blind, clips, is_one_window
+from .blind import Blind, clips
 from .following import placed
 from .pieces import Job, Piece
 
@@ -33,7 +33,7 @@ def in_batches(jobs: Sequence[Job], finish: Callable[[Job, list[Piece]], Value])
             and not job.found
             and not channels.outages
             and channels.ceilings is None
-            and is_one_window(recording.samples, recording.rate)
+            and job.is_small
         ):
             layout = len(channels.offsets), channels.gated, *channels.used
             groups[recording.rate, recording.samples, job.tracks, layout][index] = job

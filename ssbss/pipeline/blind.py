@@ -16,7 +16,7 @@ from ..talkers.activity import TrackTurns
 from ..talkers.roster import joining
 from .following import Follower, microphones_of, solved
 from .pieces import Piece, Stretch
-from .rendering import Renderer, Wishes, own
+from .rendering import MOST_SAMPLES, Renderer, Wishes, own
 
 WINDOW = 20
 """Seconds solved together. The last window takes up to half as much again."""
@@ -44,6 +44,14 @@ class Blind:
     def framing(self) -> Framing:
         return self.method.framing
 
+    @property
+    def is_small(self) -> bool:
+        """Whether it is one window that can be rendered at once, at whichever microphones."""
+        recording = self.recording
+        outputs = self.tracks * (recording.mics if self.wishes.images else self.tracks)
+        fits = outputs * recording.samples <= MOST_SAMPLES
+        return fits and is_one_window(recording.samples, recording.rate)
+
     def pieces(self) -> Iterator[Piece]:
         recording, renderer, rate = self.recording, self.renderer, self.recording.rate
         buffer, blocks, samples = SampleBuffer(), recording.normalised(), recording.samples
@@ -58,7 +66,7 @@ class Blind:
             if start or self.found is None:
                 signal = buffer.take(start, stop)
                 found = solved(self.method, renderer, signal, start, recording.channels.gated)
-            if len(found) == 1 and stop - start == samples:
+            if len(found) == 1 and stop - start == samples and self.is_small:
                 yield from clips(
                     [self], to_device(buffer.take(0, stop)[None], renderer.device), found
                 )
@@ -78,19 +86,25 @@ class Blind:
                 )
             ready = stop if stop == samples else stop - renderer.margin
             references = self.wishes.references(follower.microphones.tolist(), recording.channels)
-            wanted, first = self._wanted(references), renderer.context(written)
-            if current:
-                outputs = renderer.render(buffer.take(first, stop), first, current, wanted)
-            else:
-                outputs = np.zeros((len(wanted), self.tracks, stop - first), np.float32)
-            piece = self._piece(
-                outputs[..., written - first : ready - first], wanted, references, found
-            )
-            yield replace(piece, turns=turns.turns()) if stop == samples else piece
-            start, written = stop, ready
+            wanted = self._wanted(references)
+            while written < ready:
+                until = min(ready, written + MOST_SAMPLES // (len(wanted) * self.tracks))
+                outputs = self._rendered(buffer, written, until, current, wanted)
+                piece, found, written = self._piece(outputs, wanted, references, found), [], until
+                yield replace(piece, turns=turns.turns()) if until == samples else piece
+            start = stop
             buffer.forget(renderer.context(written))
             while len(current) > 1 and current[1].start < buffer.start:
                 del current[0]
+
+    def _rendered(
+        self, buffer: SampleBuffer, start: int, stop: int, current: list[Solution], mics: list[int]
+    ) -> np.ndarray:
+        if not current:
+            return np.zeros((len(mics), self.tracks, stop - start), np.float32)
+        first = self.renderer.context(start)
+        signal = buffer.take(first, stop + self.renderer.margin)
+        return self.renderer.render(signal, first, current, mics)[..., start - first : stop - first]
 
     def _wanted(self, references: Sequence[int]) -> list[int]:
         return list(range(self.recording.mics)) if self.wishes.images else sorted(set(references))

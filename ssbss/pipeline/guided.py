@@ -13,7 +13,7 @@ import numpy as np
 
 from ssdb import Framing
 from ssdb.devices import Array, Device, to_device
-from ssdb.threads import cores, spread
+from ssdb.threads import spread
 
 from ..recording.channels import cells_of
 from ..recording.recording import Recording
@@ -39,9 +39,6 @@ SAME_TURN = 3.0
 """How much more a solo counts in its own turn, since people shift between turns."""
 PORTRAIT = 0.2
 """The weight of a talker's portrait, where their solos are not enough."""
-
-_MOST_AT_ONCE = 4
-"""Rounds. Each core that has one adds to the memory."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +96,7 @@ class Guided:
             mics = np.vstack([mics, np.arange(recording.mics)[:, None].repeat(self.tracks, 1)])
         shared, tasks = framing.frame - framing.hop, self._tasks(in_rounds(spans, framing))
         position, carried = -shared, np.zeros((*mics.shape, shared), np.float32)
-        while some := list(islice(tasks, min(cores(), _MOST_AT_ONCE))):
+        while some := list(islice(tasks, recording.threads)):
             for outputs, stretches in spread(lambda t: self._solved(*t, portraits, mics), some):
                 outputs[..., :shared] += carried
                 outputs, carried = outputs[..., :-shared], outputs[..., -shared:].copy()
@@ -127,7 +124,7 @@ class Guided:
     def _heard(self, rounds: list[list[Span]]) -> Iterator[tuple[_Round, _Lessons]]:
         extents = (samples_under(each[0].first, each[-1].last, self.framing) for each in rounds)
         read = zip(rounds, self.recording.excerpts(extents), strict=True)
-        while some := list(islice(read, min(cores(), _MOST_AT_ONCE))):
+        while some := list(islice(read, self.recording.threads)):
             yield from spread(lambda each: self._lessons(*each), some)
 
     def _lessons(self, spans: list[Span], samples: np.ndarray) -> tuple[_Round, _Lessons]:

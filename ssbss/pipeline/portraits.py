@@ -154,15 +154,12 @@ class _Sample:
         mics, count, level = len(signal), len(self._talkers), float((signal**2).mean()) ** 0.5
         signals, ladder = signal[None] / (level + 1e-20), ladder.of(count)
         if count > mics:
-            images = level * crowd.images_of(signals[0], ladder.rungs[:2], count)
+            images = (level * each for each in crowd.images_of(signals[0], ladder.rungs[:2], count))
         else:
             (solution,) = ladder.climb(signals, *ladder.first_rung(signals))
-            rows = solution.filters.reshape(mics * count, mics, -1)
-            images = filtered(signal, ladder.framing, [0], [rows]).reshape(mics, count, -1)
-        outputs = [
-            self._evidence_in(self._rung.framing.analyse(images[:, n])).covariance
-            for n in range(count)
-        ]
+            rows = solution.filters.swapaxes(0, 1)
+            images = (filtered(signal, ladder.framing, [0], [each]) for each in rows)
+        outputs = [self._evidence_in(self._rung.framing.analyse(x)).covariance for x in images]
         likeness = [
             [_likeness(known[k].covariance, each) if k in known else 0 for each in outputs]
             for k in self._talkers

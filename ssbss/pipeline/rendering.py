@@ -7,12 +7,16 @@ import numpy as np
 
 from ssdb import Framing
 from ssdb.devices import Array, Device, to_device
+from ssdb.threads import shares
 
 from ..method import Solution
 from ..recording.channels import Channels, sounding
 from ..recording.survey import cell_length
 from ..spatial.filters import filtered
 from ..spatial.mask import masked
+
+MOST_SAMPLES = 1 << 22
+"""Of all outputs, that are rendered at once. Two tracks of a clip always fit."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +66,15 @@ class Renderer:
     ) -> np.ndarray:
         """For a signal that begins at `start` of the recording."""
         there, starts = to_device(signal, self.device), [each.start - start for each in solutions]
-        linear = self.linear(there, starts, [each.filters[wanted] for each in solutions])
-        return to_device(self.finished(there, linear, starts, solutions, wanted), "cpu")
+        outputs = np.empty(
+            (len(wanted), solutions[0].filters.shape[1], signal.shape[1]), np.float32
+        )
+        for part in shares(len(wanted), -(-2 * outputs.size // MOST_SAMPLES)):
+            some = wanted[slice(*part)]
+            linear = self.linear(there, starts, [each.filters[some] for each in solutions])
+            finished = self.finished(there, linear, starts, solutions, some)
+            outputs[slice(*part)] = to_device(finished, "cpu")
+        return outputs
 
     def linear(self, signal: Array, starts: Sequence[int], filters: Sequence[Array]) -> Array:
         """What the filters alone give, on the device."""

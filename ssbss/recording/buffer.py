@@ -20,6 +20,13 @@ class SampleBuffer:
             self._blocks = [np.concatenate(self._blocks, axis=1)]
         return self._blocks[0][:, max(start - self.start, 0) : max(stop - self.start, 0)]
 
+    def padded(self, start: int, stop: int) -> np.ndarray:
+        """A copy, with zeros before the signal's start and after what is held."""
+        held = self.take(start, stop)
+        whole = np.zeros((len(held), stop - start), held.dtype)
+        whole[:, max(-start, 0) :][:, : held.shape[1]] = held
+        return whole
+
     def forget(self, before: int) -> None:
         if before > self.start:
             self._blocks, self.start = [self.take(before, self.stop)], before

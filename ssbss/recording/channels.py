@@ -15,6 +15,8 @@ from .outages import LONG, Outage, notes_on, outages_of
 from .survey import Survey, cell_length
 
 MOST_CHANNELS = 32
+ENOUGH_MICS = 8
+"""To solve with, unless there are more sources."""
 _SILENCE = 1e-9
 """The power of digital silence, at the most, where the recording's is 1."""
 
@@ -100,10 +102,14 @@ class Channels:
     """Of the used ones at unit level, if there are clicks. Samples beyond are left out."""
     outages: tuple[Outage, ...] = ()
     notes: tuple[str, ...] = ()
+    favourites: tuple[int, ...] = ()
+    """If there are more than enough, the channels in order of how much each adds."""
 
     def normalised(self, samples: Array) -> Array:
         """float32 (..., used, samples)."""
-        rows = centred(samples, self.offsets)[..., self.used, :]
+        if self.used != list(range(samples.shape[-1])):
+            samples = samples.take(self.used, axis=-1)
+        rows = centred(samples, self.offsets[..., self.used])
         rows /= self.levels.astype(rows.dtype)[..., None]
         if self.ceilings is not None:
             rows[abs(rows) > self.ceilings[:, None]] = 0
@@ -129,13 +135,23 @@ class Channels:
         faulty = [c for c in self.used if lost[c] > LONG * rate and c != reference]
         if not faulty or len(self.used) - len(faulty) < needed:
             return self
-        rows = [row for row, channel in enumerate(self.used) if channel not in faulty]
+        return self._without(faulty)
+
+    def fewest(self, sources: int, reference: int | None) -> "Channels":
+        """Less those that add least, if there are more than enough for that many sources."""
+        needed = self.used[0], reference
+        spare = [each for each in self.favourites if each in self.used and each not in needed]
+        surplus = len(self.used) - max(ENOUGH_MICS, sources)
+        return self._without(spare[-surplus:]) if surplus > 0 else self
+
+    def _without(self, channels: list[int]) -> "Channels":
+        rows = [row for row, channel in enumerate(self.used) if channel not in channels]
         return replace(
             self,
             used=[self.used[row] for row in rows],
             levels=self.levels[rows],
             ceilings=None if self.ceilings is None else self.ceilings[rows],
-            outages=tuple(each for each in self.outages if each.channel not in faulty),
+            outages=tuple(each for each in self.outages if each.channel not in channels),
         )
 
 
@@ -182,4 +198,22 @@ def usable(survey: Survey, offered: list[int], sources: int, reference: int | No
         if (clicks := survey.clicks[channel]).any():
             first = clicks.argmax() * cell_length(survey.rate) / survey.rate
             notes.append(f"channel {channel + 1} has clicks, first at {first:.1f} s: left out")
-    return Channels(used, survey.offsets, levels, gated, ceilings, outages, tuple(notes))
+    favourites = _favourites(survey, used) if len(used) > ENOUGH_MICS else ()
+    return Channels(
+        used, survey.offsets, levels, gated, ceilings, outages, tuple(notes), favourites
+    )
+
+
+def _favourites(survey: Survey, used: list[int]) -> tuple[int, ...]:
+    """After the first, each is the one that is loudest where those before it are not.
+
+    That finds each talker's own microphone, and spreads the choice over an array.
+    """
+    swings = np.where(survey.clicks, 0, survey.swings)[used] / survey.levels[used, None]
+    rows, covered = [0], swings[0]
+    while len(rows) < len(used):
+        gains = np.maximum(swings, covered).sum(axis=1)
+        gains[rows] = -1
+        rows.append(int(gains.argmax()))
+        covered = np.maximum(covered, swings[rows[-1]])
+    return tuple(used[row] for row in rows)

@@ -6,11 +6,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ssdb.threads import cores
+
 from .buffer import SampleBuffer
 from .channels import Channels
 
 if TYPE_CHECKING:
     from .clocks import Device
+
+_MOST_THREADS = 4
+_MOST_WORK = 1_600_000
+"""The rate times the square of the microphones, over all threads."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,11 @@ class Recording:
     @property
     def seconds(self) -> float:
         return self.samples / self.rate
+
+    @property
+    def threads(self) -> int:
+        """How many parts of it to work on at once. Each adds to the memory."""
+        return max(1, min(cores(), _MOST_THREADS, _MOST_WORK // (self.mics**2 * self.rate)))
 
     def normalised(self) -> Iterator[np.ndarray]:
         """Blocks of (mics, samples), with zeros where a microphone is out."""
@@ -59,8 +70,5 @@ class Recording:
                     buffer = SampleBuffer(buffer.stop + len(block))
                 else:
                     buffer.append(self.channels.normalised(block))
-            excerpt = np.zeros((self.mics, stop - start), np.float32)
-            held = buffer.take(start, stop)
-            excerpt[:, max(-start, 0) :][:, : held.shape[1]] = held
             buffer.forget(start)
-            yield self.patched(excerpt, start)
+            yield self.patched(buffer.padded(start, stop), start)

@@ -137,21 +137,21 @@ def _directions(mixture: Mixture) -> tuple[Array, Array]:
     energy += 1e-6 * energy.mean(axis=(2, 3), keepdims=True) + 1e-20
     votes = (energy / energy.mean(axis=2, keepdims=True)) ** _LOUDNESS / energy
     levels = (each * votes).sum(axis=-1) + 1e-20
-
-    correlations, lags = _correlations(spectra[:, 1:] * (spectra[:, :1].conj() * votes), framing)
-    peaks, signs = _peaks(correlations)
     gains = xp.sqrt(levels / levels.sum(axis=1, keepdims=True))
-    gains[:, 1:] *= signs
+    delays, first = xp.zeros_like(gains), spectra[:, 0].conj() * votes[:, 0]
 
     # fits[b, t, c]: how well the proposal of frame c explains frame t.
-    at_peaks = xp.take_along_axis(correlations, peaks[:, :, None], -1)
-    fits = (2 * (gains[:, :1] * gains[:, 1:])[:, :, None] * at_peaks).sum(axis=1)
     contrasts = levels - levels.mean(axis=1, keepdims=True)
-    fits += (contrasts[..., None] * gains[:, :, None] ** 2).sum(axis=1)
+    fits = (contrasts[..., None] * gains[:, :, None] ** 2).sum(axis=1)
+    for mic in range(1, mixture.mics):
+        correlations, lags = _correlations(spectra[:, mic] * first, framing)
+        peaks, signs = _peaks(correlations)
+        gains[:, mic] *= signs
+        delays[:, mic] = lags[peaks]
+        at_peaks = xp.take_along_axis(correlations, peaks[:, None], -1)
+        fits += 2 * (gains[:, 0] * gains[:, mic])[:, None] * at_peaks
     chosen = _cover(xp.maximum(fits, 0), mixture.sources)[:, None]
 
-    delays = xp.zeros_like(gains)
-    delays[:, 1:] = lags[peaks]
     # Talkers come in order of direction, which lasts as long as they do not pass each other.
     by_direction = xp.take_along_axis(delays[:, 1:2], chosen, 2).argsort(axis=2)
     chosen = xp.take_along_axis(chosen, by_direction, 2)

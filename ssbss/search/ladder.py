@@ -82,6 +82,10 @@ class Ladder:
         """The same for another number of sources."""
         return Ladder(self.rungs, sources, self._realignments)
 
+    def short(self) -> "Ladder":
+        """Its first two rungs, for so many microphones that longer frames would fill the memory."""
+        return Ladder(self.rungs[:2], self._sources, self._realignments)
+
     def solve(self, signals: Array) -> list[list[Solution]]:
         mixture, fit = self.first_rung(signals)
         cuts = movement.cuts(mixture, fit)

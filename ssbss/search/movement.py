@@ -14,17 +14,20 @@ from ssdb.devices import Array, device_of, namespace, to_device
 from .. import kernels
 from ..loop import Fit, Update
 from ..mixture import Mixture
+from ..spatial.covariance import identity
 
 PENALTY = 10.0
 """What a cut must gain, per bin and pair of sources."""
 SHORTEST = 1.0
-"""Seconds between cuts."""
+"""Seconds between cuts, for filters with up to `_TAPS` numbers in a bin. More need longer."""
 
 _BREADTH = 0.5
 """What a cut must gain in its median bin, against its mean."""
 
 _CELLS = 48
 _BINS = 96
+_TAPS = 32
+_TERMS = 64
 
 
 def cuts(mixture: Mixture, fit: Fit, caution: float = 1.0) -> list[list[int]]:
@@ -32,8 +35,9 @@ def cuts(mixture: Mixture, fit: Fit, caution: float = 1.0) -> list[list[int]]:
 
     Less `caution` finds them sooner, and also where there are none.
     """
-    framing, frames = mixture.framing, mixture.frames
-    shortest = round(caution * SHORTEST * framing.rate / framing.hop)
+    framing, frames, run = mixture.framing, mixture.frames, _run(mixture.sources)
+    seconds = SHORTEST * max(1, mixture.mics * mixture.sources / _TAPS)
+    shortest = round(caution * seconds * framing.rate / framing.hop)
     if frames < 3 * shortest:
         return [[] for _ in fit.demixing]
     low, high = mixture.voice_bins
@@ -41,17 +45,27 @@ def cuts(mixture: Mixture, fit: Fit, caution: float = 1.0) -> list[list[int]]:
     outputs = mixture.outputs(fit.demixing, bins)
     penalty, found = caution * PENALTY * comb(mixture.sources, 2), []
     for own, variances in zip(outputs, fit.variances[..., bins], strict=True):
-        sums = _running_covariances(own, variances)
-        edges = _best_edges(sums, shortest, penalty)
+        sums = _running_covariances(own, variances, run)
+        edges = [run * each for each in _best_edges(sums, -(-shortest // run), penalty / run)]
         found.append([edge * framing.hop + framing.hop // 2 - framing.frame // 2 for edge in edges])
     return found
 
 
-def _running_covariances(outputs: Array, variances: Array) -> Array:
-    """Sums over the frames before each frame, (frames + 1, models, sources, sources, bins)."""
-    xp, scaled = namespace(outputs), outputs.swapaxes(0, 1)
-    products = scaled[:, :, None] * scaled[:, None].conj()
-    terms = products[:, None] * (1 / variances.swapaxes(0, 1))[:, :, None, None]
+def _run(sources: int) -> int:
+    """Frames that are taken as one, so that the sums of many sources take no more room."""
+    return -(-(sources**3) // _TERMS)
+
+
+def _running_covariances(outputs: Array, variances: Array, run: int) -> Array:
+    """Sums over the runs before each, (runs + 1, models, sources, sources, bins)."""
+    xp, (count, frames, bins) = namespace(outputs), outputs.shape
+    runs = frames // run
+    outputs, variances = (
+        xp.ascontiguousarray(each[:, : runs * run].reshape(count, runs, run, bins).swapaxes(0, 1))
+        for each in (outputs, variances)
+    )
+    nothing = xp.zeros((runs, bins), np.float32)
+    terms = kernels.covariances(outputs, identity(count, bins, xp, runs), variances, nothing)
     return xp.concatenate([xp.zeros_like(terms[:1]), terms]).cumsum(axis=0, dtype=np.complex128)
 
 
@@ -61,20 +75,21 @@ def _gains(sums: Array, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
     # A little of the whole keeps the matrices of a silent stretch invertible.
     own = sums[to_device(stops, device)] - sums[to_device(starts, device)] + sums[-1] * 1e-3
     covariances = own.astype(np.complex64)
-    identity = xp.tile(xp.eye(count, dtype=np.complex64)[:, :, None], (len(own), 1, 1, bins))
-    best = 2 * kernels.invert(Update(pairwise=True)(covariances, identity, count))[1]
+    unmixed = identity(count, bins, xp, len(own))
+    best = 2 * kernels.invert(Update(pairwise=True)(covariances, unmixed, count))[1]
     rescaled = sum(xp.log(covariances[:, n, n, n].real + 1e-30) for n in range(count))
     return np.nan_to_num(to_device(best + rescaled, "cpu")) * (stops - starts)[:, None]
 
 
 def _best_edges(sums: Array, shortest: int, penalty: float) -> list[int]:
-    """The cuts, in frames: chosen on a coarse grid, and then each moved to its best frame."""
+    """The cuts, in runs: chosen on a coarse grid, and then each moved to its best run."""
     frames = len(sums) - 1
-    cells = min(_CELLS, 2 * frames // shortest)
+    cells = min(_CELLS, 2 * frames // shortest, frames)
     grid = np.arange(cells + 1) * frames // cells
     table = np.full((cells + 1, cells + 1), -np.inf)
-    for stop in range(1, cells + 1, 8):  # In parts, to bound the memory.
-        lengths = grid[None, stop : stop + 8] - grid[:, None]
+    part = max(1, 8 // _run(sums.shape[1]))  # To bound the memory.
+    for stop in range(1, cells + 1, part):
+        lengths = grid[None, stop : stop + part] - grid[:, None]
         starts, stops = np.nonzero(lengths >= shortest)
         table[starts, stops + stop] = _gains(sums, grid[starts], grid[stops + stop]).mean(axis=1)
     best, before = np.zeros(cells + 1), np.zeros(cells + 1, int)

@@ -23,6 +23,7 @@ SPARE_LOADING = 0.2
 it, a filter with spare coefficients and few frames learns to cancel its own source."""
 
 _FIRST_LOADING = 1e-6
+_MOST_SWEEPS = 7
 _NOISE_BANDS = 16
 _NOISE_FRAMES = 12
 """Fewer frames than this may well hold no silent moment."""
@@ -40,7 +41,9 @@ def refine(mixture: Mixture, rows: Array, bands: Sequence[Band], iterations: int
     )
     for _ in range(1 if mixture.mics == 2 else 2):
         covariances = steadied.covariances(demixing, variances)
-        demixing = Update(True, sweeps=mixture.mics - 1)(covariances, demixing, sources)
+        demixing = Update(True, sweeps=min(mixture.mics - 1, _MOST_SWEEPS))(
+            covariances, demixing, sources
+        )
     demixing = project_back(demixing, sources)
 
     gains = noise_gains(demixing[:, :sources])

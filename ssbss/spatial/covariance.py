@@ -65,9 +65,9 @@ class Evidence:
         return self.products * (1 / self.weights)
 
 
-def identity(mics: int, bins: int, xp: Array) -> Array:
-    """Demixing matrices, as a batch of one, that pass each microphone through."""
-    return xp.tile(xp.eye(mics, dtype=np.complex64)[:, :, None], (1, 1, 1, bins))
+def identity(mics: int, bins: int, xp: Array, batch: int = 1) -> Array:
+    """A batch of demixing matrices that pass each microphone through."""
+    return xp.tile(xp.eye(mics, dtype=np.complex64)[:, :, None], (batch, 1, 1, bins))
 
 
 def levels(covariance: Array) -> Array:
