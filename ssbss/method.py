@@ -54,14 +54,19 @@ class Solution:
         owners[empty] = np.setdiff1d(np.arange(len(matrix)), np.delete(owners, empty))
         matrix[:, owners[empty]] *= 1 - _TRACE
         matrix[empty, owners[empty]] = _TRACE
-        gains = to_device(matrix, device_of(self.filters))[:, :, None, None]
+        gains = to_device(matrix, device_of(self.filters))
         return replace(
             self,
-            filters=(gains * self.filters[:, None]).sum(axis=2),
-            variances=(gains**2 * self.variances).sum(axis=1),
+            filters=_mixed(gains, self.filters),
+            variances=_mixed(gains**2, self.variances),
             matches=None if self.matches is None else self.matches[owners.tolist()],
-            noise=None if self.noise is None else (gains**2 * self.noise[:, None]).sum(axis=2),
+            noise=None if self.noise is None else _mixed(gains**2, self.noise),
         )
+
+
+def _mixed(matrix: Array, values: Array) -> Array:
+    """The matrix times (..., sources, rows, bins), over the sources."""
+    return (matrix @ values.reshape(*values.shape[:-2], -1)).reshape(values.shape)
 
 
 class Method(Protocol):

@@ -12,6 +12,7 @@ from ssdb.devices import to_device
 from .pipeline.cleaned import Cleaned
 from .pipeline.pieces import Job, Piece, Stretch
 from .pipeline.tracks import Cast
+from .pipeline.widened import Widened
 from .recording.channels import Channels
 from .spatial.filters import Filters
 from .talkers.turns import Turn
@@ -89,7 +90,9 @@ class Result:
         images = [piece.images[:, tracks] for piece in pieces if piece.images is not None]
         rising = np.argsort(recording.channels.used)
         stretches = [each for piece in pieces for each in piece.stretches]
-        filters = partial(_filters_of, stretches, job.framing, recording.channels, cast)
+        solved = job.job if isinstance(job, Widened) else job
+        framing = job.framing.times(round(recording.rate / job.framing.rate))
+        filters = partial(_filters_of, stretches, framing, solved.recording.channels, cast)
         return cls(
             sources,
             recording.rate,
@@ -100,7 +103,7 @@ class Result:
             tuple(sorted(recording.channels.used)),
             np.concatenate(images, axis=-1)[rising].T if images else None,
             cast.notes,
-            _no_filters if isinstance(job, Cleaned) else filters,
+            _no_filters if isinstance(solved, Cleaned) else filters,
             partial(Trace.of, stretches, tracks),
         )
 
@@ -146,5 +149,7 @@ def _filters_of(
     for matrix, stretch in zip(matrices, stretches, strict=True):
         filters = to_device(stretch.filters, "cpu")
         for row, source in zip(*_rows(stretch, cast.tracks), strict=True):
-            matrix[source, channels.used] = filters[row] * gains[source]
+            matrix[source, channels.used, : filters.shape[-1]] = filters[row] * gains[source]
+            # Above the band that was solved, a fixed filter can only share.
+            matrix[source, cast.references[source], filters.shape[-1] :] = 1 / len(filters)
     return Filters(framing, matrices, (0, *(each.start for each in stretches[1:])))

@@ -9,22 +9,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ssdb import Framing
 from ssdb.devices import Device, to_device
-from ssdb.threads import cores, spread
+from ssdb.threads import spread
 
-from ..recording.recording import Recording
 from ..search.cleaning import Cleaner
 from ..search.ladder import Rung
-from .pieces import Job, Piece
+from .pieces import Around, Piece
 
 BLOCK = 35.0
 """Seconds, at least, that keep one filter. The last block also takes a short remainder."""
+MOST_TALK = 130.0
+"""Seconds, of all tracks together, at which a block ends however short it is."""
 CONTEXT = 0.5
 """Seconds to each side that a sample of the output depends on, near enough."""
-
-_MOST_AT_ONCE = 4
-"""Talkers. Each core that has one adds to the memory."""
 
 
 @dataclass(frozen=True)
@@ -83,34 +80,13 @@ class _Track:
 
 
 @dataclass(frozen=True)
-class Cleaned:
+class Cleaned(Around):
     """A `Job`, around one that gives images."""
 
-    job: Job
     rung: Rung
     images: bool
     linear: bool
     device: Device
-
-    @property
-    def recording(self) -> Recording:
-        return self.job.recording
-
-    @property
-    def framing(self) -> Framing:
-        return self.job.framing
-
-    @property
-    def tracks(self) -> int:
-        return self.job.tracks
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        return self.job.labels
-
-    @property
-    def music(self) -> tuple[int, ...]:
-        return self.job.music
 
     def pieces(self) -> Iterator[Piece]:
         recording = self.recording
@@ -121,7 +97,10 @@ class Cleaned:
         block: list[_Part] = []
         given, gathered, least = 0, 0, BLOCK * recording.rate
         for part in (_Part.of(piece, levels) for piece in self.job.pieces()):
-            if least <= gathered <= recording.samples - given - least / 2:
+            is_full = (
+                sum(x.shape[1] for each in block for x in each.images) > MOST_TALK * recording.rate
+            )
+            if is_full or least <= gathered <= recording.samples - given - least / 2:
                 yield from self._block(tracks, block, part, levels)
                 block, given, gathered = [], given + gathered, 0
             block.append(part)
@@ -140,7 +119,7 @@ class Cleaned:
             outputs = tracks[n].cleaned(own, ahead, references[n], wanted)
             return [each * levels[wanted] for each in outputs]
 
-        step, numbers = min(cores(), _MOST_AT_ONCE), range(self.tracks)
+        step, numbers = self.recording.threads, range(self.tracks)
         found = [each for n in numbers[::step] for each in spread(cleaned, numbers[n : n + step])]
         for part, outputs in zip(block, zip(*found, strict=True), strict=True):
             whole = part.spaced(outputs)

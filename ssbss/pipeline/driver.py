@@ -16,10 +16,11 @@ from ssdb.devices import Device
 
 from ..assembly import Source, assemble, cleaning_rung, guided_rung
 from ..method import Method
-from ..recording.channels import candidates, usable
+from ..recording.channels import ENOUGH_MICS, candidates, usable
 from ..recording.hum import without_hum
 from ..recording.mixes import Opened
 from ..recording.recording import Recording
+from ..recording.reduction import reduced
 from ..recording.survey import Survey
 from ..search.ladder import Ladder, Rung
 from ..settings import Settings, checked_rate
@@ -35,6 +36,7 @@ from .guided import Guided
 from .lone import beside_noise
 from .pieces import Job
 from .rendering import Renderer, Wishes
+from .widened import widened
 
 CLIP = 10
 """Seconds."""
@@ -115,10 +117,10 @@ class Driver:
     def job(self, recording: Recording, watch: Watch = lambda _: None) -> Job:
         """`watch` follows the listening, if there is any."""
         settings, job = self._settings, self._separating(recording, watch)
-        if not settings.clean:
-            return job
-        rung = self.cleaning(recording.rate)
-        return Cleaned(job, rung, settings.images, settings.linear, self._device)
+        if settings.clean:
+            rung = self.cleaning(job.recording.rate)
+            job = Cleaned(job, rung, settings.images, settings.linear, self._device)
+        return widened(job, settings.images)
 
     def _separating(self, recording: Recording, watch: Watch) -> Job:
         settings, asked = self._settings, self._settings.sources or 0
@@ -200,9 +202,12 @@ class Driver:
 
     def _blind(self, recording: Recording, count: int) -> Blind:
         channels = recording.channels.reliable(count, recording.rate, self._settings.reference)
-        recording, method = replace(recording, channels=channels), self.method(recording.rate)
-        method = method.of(count) if isinstance(method, Ladder) else method
-        return Blind(recording, count, method, self.renderer(recording.rate), self.wishes)
+        recording = self._reduced(replace(recording, channels=channels), count)
+        method = self.method(recording.rate)
+        if isinstance(method, Ladder):
+            method = (method.short() if recording.mics > ENOUGH_MICS else method).of(count)
+        renderer = replace(self.renderer(recording.rate), framing=method.framing)
+        return Blind(recording, count, method, renderer, self.wishes)
 
     def _guided(
         self,
@@ -211,8 +216,19 @@ class Driver:
         count: int,
         labels: tuple[str, ...] = (),
     ) -> Guided:
+        recording = self._reduced(recording, count)
         rung, ladder = self.guiding(recording.rate)
+        if recording.mics > ENOUGH_MICS:
+            ladder = ladder.short()
+            rung = ladder.rungs[-1]
         return Guided(recording, turns, count, labels, rung, ladder, self.wishes, self._device)
+
+    def _reduced(self, recording: Recording, count: int) -> Recording:
+        """An array of entries, or a strategy that is ready, has the bins of the given rate."""
+        settings = self._settings
+        is_tied = isinstance(self._database, np.ndarray) or hasattr(settings.search, "bins")
+        images = self.wishes.images
+        return reduced(recording, count, settings.reference, images=images, any_rate=not is_tied)
 
     def _given(self, recording: Recording) -> Meeting:
         """The user's turns, cut off where the recording ends."""

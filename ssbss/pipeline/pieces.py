@@ -76,6 +76,33 @@ class Job(Protocol):
 
 
 @dataclass(frozen=True)
+class Around:
+    """For a `Job` that changes the pieces of another."""
+
+    job: Job
+
+    @property
+    def recording(self) -> Recording:
+        return self.job.recording
+
+    @property
+    def framing(self) -> Framing:
+        return self.job.framing
+
+    @property
+    def tracks(self) -> int:
+        return self.job.tracks
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.job.labels
+
+    @property
+    def music(self) -> tuple[int, ...]:
+        return self.job.music
+
+
+@dataclass(frozen=True)
 class Solved:
     """A `Job` that is done already, as only a clip's can be."""
 

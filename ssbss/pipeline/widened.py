@@ -19,7 +19,7 @@ from ..recording.buffer import SampleBuffer
 from ..recording.recording import Recording
 from ..recording.reduction import Reduced
 from ..spatial.covariance import Evidence, mean_power, root
-from .pieces import Job, Piece, Stretch
+from .pieces import Around, Job, Piece, Stretch
 from .spans import samples_under
 
 TOP = 0.9
@@ -46,28 +46,15 @@ def widened(job: Job, images: bool) -> Job:
 
 
 @dataclass(frozen=True)
-class Widened:
+class Widened(Around):
     """A `Job`. The arrays of its stretches stay those of the reduced recording."""
 
-    job: Job
     reduced: Reduced
     images: bool
 
     @property
     def recording(self) -> Recording:
         return self.reduced.whole
-
-    @property
-    def framing(self) -> Framing:
-        return self.job.framing
-
-    @property
-    def tracks(self) -> int:
-        return self.job.tracks
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        return self.job.labels
 
     def pieces(self) -> Iterator[Piece]:
         whole, factor, used = self.recording, self.reduced.factor, self.recording.channels.used

@@ -28,30 +28,32 @@ PATIENCE = 3
 """Times a rung's iterations: this model takes smaller steps than a demixing matrix alone."""
 
 
-def images_of(signal: Array, rungs: Sequence[Rung], count: int) -> Array:
-    """From (mics, samples) at about unit level, (mics, count, samples)."""
-    xp, (mics, samples), images = namespace(signal), signal.shape, None
+def images_of(signal: Array, rungs: Sequence[Rung], count: int) -> list[Array]:
+    """From (mics, samples) at about unit level, the same for each talker."""
+    xp, (mics, samples), images = namespace(signal), signal.shape, list[Array]()
     for rung in rungs:
         mixture = Mixture.of(signal[None], rung.framing, count)
         spectra, white = mixture.spectra[0], identity(mics, rung.framing.bins, xp)[0]
         heard = mean_power(spectra) + mixture.noise
-        if images is None:
+        if not images:
             paths = steering(mixture)[0].swapaxes(0, 1)
             shapes = [mics * a[:, None] * a.conj() + DIFFUSE * white for a in paths]
             variances = xp.stack([heard / count] * count)
         else:
-            each = rung.framing.analyse(images.swapaxes(0, 1))
-            variances = power(each).mean(axis=1) + 1e-3 * heard
-            shapes = [_shape(*own) + LEAKAGE * white for own in zip(each, variances, strict=True)]
+            variances, shapes = xp.empty((count, *heard.shape), np.float32), []
+            for talker, own in enumerate(map(rung.framing.analyse, images)):
+                variances[talker] = power(own).mean(axis=0) + 1e-3 * heard
+                shapes.append(_shape(own, variances[talker]) + LEAKAGE * white)
         levels = variances.mean(axis=1)
         priors = [Prior(shape * level, TRUST) for shape, level in zip(shapes, levels, strict=True)]
         model = FullRank(spectra, priors, root(white * mixture.noise))
-        if images is not None:
+        if images:
             model.variances = variances / levels[:, None]
         model.fit(Matched(rung.bands, 0).variances, PATIENCE * rung.step.iterations)
         model.sharpen()
         everywhere = np.arange(mics)[:, None].repeat(count, axis=1)
-        images = rung.framing.synthesise(model.images(everywhere), samples)
+        at_mics = [rung.framing.synthesise(model.images(m[None])[0], samples) for m in everywhere]
+        images = list(xp.stack(at_mics, axis=1))
     return images
 
 

@@ -21,6 +21,7 @@ from ...naming import Named
 from ...pipeline.blind import Blind
 from ...pipeline.pieces import Job, Piece
 from ...pipeline.tracks import Cast
+from ...pipeline.widened import Widened
 from ...separator import Separator
 from . import pictures
 from .curves import curves
@@ -63,7 +64,8 @@ class Report:
     def __init__(self, separator: Separator, job: Job, mix: Path) -> None:
         self._separator, self._recording, self._mix = separator, job.recording, mix
         self._framing, self._rate = job.framing, job.recording.rate
-        self._method = job.method if isinstance(job, Blind) else None
+        solved = job.job if isinstance(job, Widened) else job
+        self._method = solved.method if isinstance(solved, Blind) else None
         self._seconds, self._given = job.recording.seconds, job.labels
         self._variances = [Picture(self._seconds, self._rate) for _ in range(job.tracks)]
         self._starts: list[float] = []
@@ -73,7 +75,7 @@ class Report:
         for stretch in piece.stretches:
             variances = to_device(stretch.variances, "cpu")
             for track, own in zip(stretch.tracks, variances, strict=True):
-                self._variances[track].add(stretch.seconds, self._framing.hop / self._rate, own)
+                self._variances[track].add(stretch.seconds, self._framing, own)
             before = self._objective if self._starts else 0
             self._objective = to_device(stretch.objective, "cpu") + before
             self._starts.append(max(stretch.start, 0) / self._rate)

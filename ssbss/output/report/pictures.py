@@ -27,11 +27,11 @@ class Picture:
         self._seconds, self._rate = seconds, rate
         self._sums, self._counts = np.zeros((COLUMNS, ROWS)), np.zeros(COLUMNS)
 
-    def add(self, centres: np.ndarray, hop: float, spectra: np.ndarray) -> None:
-        """Take in (frames, bins) power. Each frame lasts `hop` seconds around its centre."""
-        bins = spectra.shape[1]
+    def add(self, centres: np.ndarray, framing: Framing, spectra: np.ndarray) -> None:
+        """Take in (frames, bins) power. Each frame lasts for a hop around its centre."""
+        bins, hop = spectra.shape[1], framing.hop / framing.rate
         edges = np.round(
-            _hertz(np.linspace(0, 1, ROWS + 1), self._rate) * 2 / self._rate * (bins - 1)
+            _hertz(np.linspace(0, 1, ROWS + 1), self._rate) * 2 / framing.rate * (bins - 1)
         )
         first = np.minimum(edges[:-1].astype(int), bins - 1)
         rows = np.add.reduceat(spectra, first, axis=1, dtype=np.float64)
@@ -80,7 +80,7 @@ class Spectrogram(Picture):
         signal, hop = np.concatenate([self._tail, block], dtype=np.float32), self._framing.hop
         spectra = power(self._framing.transform(signal))
         centres = (self._frames + np.arange(len(spectra))) * hop / self._rate
-        self.add(centres, hop / self._rate, spectra)
+        self.add(centres, self._framing, spectra)
         self._tail, self._frames = signal[len(spectra) * hop :], self._frames + len(spectra)
 
 
