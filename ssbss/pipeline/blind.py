@@ -11,6 +11,7 @@ from ssdb.threads import spread
 
 from ..method import Method, Solution
 from ..recording.buffer import SampleBuffer
+from ..recording.channels import ENOUGH_MICS
 from ..recording.recording import Recording
 from ..talkers.activity import TrackTurns
 from ..talkers.roster import joining
@@ -22,8 +23,13 @@ WINDOW = 20
 """Seconds solved together. The last window takes up to half as much again."""
 
 
-def is_one_window(samples: int, rate: int) -> bool:
-    return samples <= 1.5 * WINDOW * rate
+def window(rate: int, mics: int) -> int:
+    """In samples. It is shorter for more microphones than enough, to take no more memory."""
+    return WINDOW * rate * ENOUGH_MICS // max(mics, ENOUGH_MICS)
+
+
+def is_one_window(samples: int, rate: int, mics: int = 2) -> bool:
+    return samples <= 1.5 * window(rate, mics)
 
 
 @dataclass(frozen=True)
@@ -50,16 +56,17 @@ class Blind:
         recording = self.recording
         outputs = self.tracks * (recording.mics if self.wishes.images else self.tracks)
         fits = outputs * recording.samples <= MOST_SAMPLES
-        return fits and is_one_window(recording.samples, recording.rate)
+        return fits and is_one_window(recording.samples, recording.rate, recording.mics)
 
     def pieces(self) -> Iterator[Piece]:
         recording, renderer, rate = self.recording, self.renderer, self.recording.rate
         buffer, blocks, samples = SampleBuffer(), recording.normalised(), recording.samples
         follower, turns = Follower(renderer, self.tracks), TrackTurns(rate, self.tracks)
         current: list[Solution] = []
-        start = written = 0
+        start, written, length = 0, 0, window(rate, recording.mics)
         while start < samples:
-            stop = samples if is_one_window(samples - start, rate) else start + WINDOW * rate
+            is_last = is_one_window(samples - start, rate, recording.mics)
+            stop = samples if is_last else start + length
             while buffer.stop < stop:
                 buffer.append(next(blocks))
             found = list(self.found or ())
@@ -72,11 +79,9 @@ class Blind:
                 )
                 return
             # A short last stretch has more to learn from the next window.
-            if stop < samples and found and found[-1].start > start + WINDOW * rate // 2:
+            if stop < samples and found and found[-1].start > start + length // 2:
                 stop = found.pop().start
-            for index, each in enumerate(found):
-                found[index], outputs = follower.follow(each, buffer.take(each.start, each.stop))
-                turns.hear(outputs)
+            found = [_followed(each, buffer, follower, turns) for each in found]
             if not found:
                 turns.hear(np.zeros((self.tracks, stop - start), np.float32))
             current += found
@@ -127,6 +132,14 @@ class Blind:
             for s in solutions
         ]
         return Piece(sources, images if self.wishes.images else None, references, stretches)
+
+
+def _followed(
+    solution: Solution, buffer: SampleBuffer, follower: Follower, turns: TrackTurns
+) -> Solution:
+    solution, outputs = follower.follow(solution, buffer.take(solution.start, solution.stop))
+    turns.hear(outputs)
+    return solution
 
 
 def clips(jobs: Sequence[Blind], signals: Array, solutions: Sequence[Solution]) -> list[Piece]:

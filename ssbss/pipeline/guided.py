@@ -15,7 +15,7 @@ from ssdb import Framing
 from ssdb.devices import Array, Device, to_device
 from ssdb.threads import spread
 
-from ..recording.channels import cells_of
+from ..recording.channels import ENOUGH_MICS, cells_of
 from ..recording.recording import Recording
 from ..recording.survey import cell_length
 from ..search.guided import Noise, Separation, is_audible, passed, separated
@@ -27,7 +27,7 @@ from ..talkers.turns import Turn
 from .pieces import Piece, Stretch
 from .portraits import ENOUGH, Portraits, portraits_of, prior_of
 from .rendering import Wishes
-from .spans import Span, in_rounds, samples_under, spans_of
+from .spans import LONGEST, ROUND, Span, in_rounds, samples_under, spans_of
 
 AROUND = 3
 """Rounds to each side whose solos and noise count."""
@@ -94,7 +94,9 @@ class Guided:
         mics = np.array([references])
         if self.wishes.images:
             mics = np.vstack([mics, np.arange(recording.mics)[:, None].repeat(self.tracks, 1)])
-        shared, tasks = framing.frame - framing.hop, self._tasks(in_rounds(spans, framing))
+        # Every track at so many microphones would take most of the memory.
+        seconds = LONGEST if len(mics) > ENOUGH_MICS else ROUND
+        shared, tasks = framing.frame - framing.hop, self._tasks(in_rounds(spans, framing, seconds))
         position, carried = -shared, np.zeros((*mics.shape, shared), np.float32)
         while some := list(islice(tasks, recording.threads)):
             for outputs, stretches in spread(lambda t: self._solved(*t, portraits, mics), some):

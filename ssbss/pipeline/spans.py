@@ -66,10 +66,10 @@ def spans_of(turns: tuple[Turn, ...], talkers: int, samples: int, framing: Frami
     return spans
 
 
-def in_rounds(spans: list[Span], framing: Framing) -> list[list[Span]]:
+def in_rounds(spans: list[Span], framing: Framing, seconds: float = ROUND) -> list[list[Span]]:
     rounds: list[list[Span]] = []
     for span in spans:
-        if not rounds or (span.last - rounds[-1][0].first) * framing.hop > ROUND * framing.rate:
+        if not rounds or (span.last - rounds[-1][0].first) * framing.hop > seconds * framing.rate:
             rounds.append([])
         rounds[-1].append(span)
     return rounds
