@@ -16,8 +16,10 @@ from ssdb.threads import shares
 
 from .. import kernels
 from ..recording.buffer import SampleBuffer
+from ..recording.channels import sounding
 from ..recording.recording import Recording
 from ..recording.reduction import Reduced
+from ..recording.survey import cell_length
 from ..spatial.covariance import Evidence, mean_power, root
 from .pieces import Around, Job, Piece, Stretch
 from .spans import samples_under
@@ -118,6 +120,8 @@ class _Widener:
                 top = mixture.shape[-1] - masks.shape[-1]
                 spectra = np.concatenate([spectra[..., :top], masks * mixture[..., top:]], axis=-1)
             row[:] = self._framing.overlap_add(spectra) * level
+        if not (loud := sounding(signal, self._framing.rate)).all():
+            sound *= loud.repeat(cell_length(self._framing.rate))[: signal.shape[1]]
         return sound
 
 

@@ -49,7 +49,7 @@ def reduced(
         for each in channels.outages
     )
     return Reduced(
-        _Normalised(**vars(channels) | {"outages": outages}),
+        _Normalised(**vars(replace(channels, outages=outages))),
         -(-whole.samples // factor),
         round(whole.rate / factor),
         partial(_blocks, whole, channels, factor),

@@ -97,6 +97,14 @@ def test_the_command_on_a_reduced_recording(command, option):
         assert np.corrcoef(track, images[:, talker, 0])[0, 1] > 0.8
 
 
+def test_digital_silence_stays_silent_at_a_high_rate(separators):
+    audio = soxr.resample(scene(seconds=1.5)[0], RATE, 96_000)
+    audio[48_000:96_000] = 0
+    sources = separators("search", sources=2).separate(audio, 96_000).sources
+    assert not sources[52_000:92_000].any()
+    assert snrs(audio[:, :1], sources.sum(axis=1, keepdims=True)) > 15
+
+
 @pytest.mark.usefixtures("three_are_enough")
 def test_memory_does_not_follow_the_size_of_the_images():
     audio = soxr.resample(scene(2, 32, 0.6)[0].astype(np.float32), RATE, 192_000)
