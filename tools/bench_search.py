@@ -68,6 +68,7 @@ def race(
     k: int,
     repeats: int,
     budget: float,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> None:
     """Print each search's median time, over other queries each time while they last."""
     batches = np.resize(queries, (repeats + 1, count, queries.shape[1]))
@@ -77,9 +78,9 @@ def race(
         search(batches[0, :BATCH], k)
         seconds: list[float] = []
         while len(seconds) < repeats and sum(seconds) < budget:
-            began = time.perf_counter()
+            began = clock()
             search(batches[1 + len(seconds)], k)
-            seconds.append(time.perf_counter() - began)
+            seconds.append(clock() - began)
         medians[name] = statistics.median(seconds)
     line = ", ".join(f"{name} {1e3 * each:.2f} ms" for name, each in medians.items())
     line += f"; exact {min(medians['IndexFlatIP'], medians['NumPy']) / medians['exact']:.1f}x"
@@ -126,6 +127,7 @@ def exact_with_baselines(table: ssdb.Table) -> dict[str, Search]:
 @click.option("--repeats", type=click.IntRange(1), default=9, show_default=True)
 @click.option("--budget", default=5.0, show_default=True, help="Seconds after which repeats stop.")
 @click.option("--reindex", is_flag=True, help="Time indexing even where there is an index.")
+@click.option("--exact", is_flag=True, help="Only exact search and the baselines, in CPU time.")
 def main(
     databases: tuple[str, ...],
     source: Path,
@@ -133,10 +135,16 @@ def main(
     repeats: int,
     budget: float,
     reindex: bool,
+    exact: bool,
 ) -> None:
     queries, timed = read_queries(source), partial(race, repeats=repeats, budget=budget)
     for db in sorted(map(ssdb.open, databases), key=lambda each: each.shape):
         click.echo(f"{db.shape[0]:,} entries")
+        if exact:
+            searches = exact_with_baselines(db)
+            for count, k in CASES[:3]:
+                timed(searches, queries, count, k, clock=time.process_time)
+            continue
         db = approximate(db, queries, reindex)
         if audio:
             seconds = min(command("query", db.location, audio)[0] for _ in range(3))
@@ -149,6 +157,8 @@ def main(
             timed(searches | fresh, queries, count, k)
             del fresh
         del searches
+    if exact:
+        return
     click.echo("30,000 nearly identical entries, which no bound can tell apart")
     alike = queries[0] * np.random.default_rng(0).uniform(1, 1.001, (30_000, queries.shape[1]))
     searches = exact_with_baselines(ArrayTable(alike))
