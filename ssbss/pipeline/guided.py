@@ -94,8 +94,7 @@ class Guided:
         mics = np.array([references])
         if self.wishes.images:
             mics = np.vstack([mics, np.arange(recording.mics)[:, None].repeat(self.tracks, 1)])
-        # Every track at so many microphones would take most of the memory.
-        seconds = LONGEST if len(mics) > ENOUGH_MICS else ROUND
+        seconds = ROUND if recording.mics < ENOUGH_MICS else LONGEST  # For the memory.
         shared, tasks = framing.frame - framing.hop, self._tasks(in_rounds(spans, framing, seconds))
         position, carried = -shared, np.zeros((*mics.shape, shared), np.float32)
         while some := list(islice(tasks, recording.threads)):
@@ -107,6 +106,7 @@ class Guided:
                 turns = self.turns if position >= recording.samples else ()
                 images = inside[1:] if self.wishes.images else None
                 yield Piece(inside[0], images, references, stretches, turns)
+            del some, outputs, inside, images  # Or they would live on while the next are solved.
 
     def _tasks(self, rounds: list[list[Span]]) -> Iterator[_Task]:
         """Each round, with the solos and the lulls around it."""
