@@ -227,8 +227,9 @@ class Driver:
         """An array of entries, or a strategy that is ready, has the bins of the given rate."""
         settings = self._settings
         is_tied = isinstance(self._database, np.ndarray) or hasattr(settings.search, "bins")
-        images = self.wishes.images
-        return reduced(recording, count, settings.reference, images=images, any_rate=not is_tied)
+        linear = (settings.linear or settings.method != "search") and not settings.clean
+        wishes = {"images": self.wishes.images, "linear": linear, "any_rate": not is_tied}
+        return reduced(recording, count, settings.reference, **wishes)
 
     def _given(self, recording: Recording) -> Meeting:
         """The user's turns, cut off where the recording ends."""

@@ -17,6 +17,9 @@ from .recording import Recording
 
 FEW = 4
 """Microphones, or sources that are wanted at every microphone."""
+FILTERED = 6**2 * 48_000
+"""The square of the microphones times the rate, up to which a linear output is that of filters in
+its whole band."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,14 +37,21 @@ class _Normalised(Channels):
 
 
 def reduced(
-    whole: Recording, sources: int, reference: int | None, *, images: bool, any_rate: bool = True
+    whole: Recording,
+    sources: int,
+    reference: int | None,
+    *,
+    images: bool,
+    linear: bool,
+    any_rate: bool,
 ) -> Recording:
     """The recording itself, if it is small enough."""
     channels = whole.channels.fewest(sources, reference)
     highest = 48_000
     if len(channels.used) > FEW:
         highest = 24_000 if sources <= (FEW if images else ENOUGH_MICS) else 16_000
-    factor = -(-whole.rate // highest) if any_rate else 1
+    is_filtered = linear and len(channels.used) ** 2 * whole.rate <= FILTERED
+    factor = -(-whole.rate // highest) if any_rate and not is_filtered else 1
     if factor == 1 and channels is whole.channels:
         return whole
     outages = tuple(

@@ -58,7 +58,7 @@ def wide():
 def test_what_is_solved_is_bounded(mics, rate, sources, solved):
     audio = np.random.default_rng(0).normal(size=(rate // 5 + 1, mics))
     whole = checked(audio, rate)[1]
-    part = reduction.reduced(whole, sources, mics - 1, images=False)
+    part = reduction.reduced(whole, sources, mics - 1, images=False, linear=False, any_rate=True)
     assert (part.mics, part.rate) == solved
     assert {0, mics - 1} <= set(part.channels.used)
     assert np.hstack([*part.normalised()]).shape == (part.mics, part.samples)
@@ -166,3 +166,9 @@ def test_sigterm_is_obeyed_by_a_step_that_swallows_it(tmp_path):
         process.send_signal(signal.SIGTERM)
         assert process.wait(20) == 1
     assert not list(tmp_path.iterdir())
+
+
+def test_filters_give_the_linear_output_at_a_high_rate():
+    audio = soxr.resample(scene(seconds=1)[0], 3 * RATE, 96_000)
+    result = ssbss.separate(audio, 96_000, sources=2, linear=True, device="cpu")
+    assert snrs(result.sources, result.filters.apply(audio)).min() > 60
