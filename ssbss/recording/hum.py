@@ -11,7 +11,7 @@ from functools import partial
 from itertools import chain
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, uniform_filter1d
+from scipy.ndimage import gaussian_filter1d, grey_opening, uniform_filter1d
 
 from ssdb.framing import power
 
@@ -21,7 +21,7 @@ from .mixes import Opened
 MAINS = 50, 60
 """Hz."""
 SOUGHT = 4
-"""Seconds at the start in which hum must show, in one of its first three harmonics."""
+"""Seconds from the first sound in which hum must show, in one of its first three harmonics."""
 AUDIBLE = 1e-3
 """The share of a channel's power that it must have."""
 STEADY = 0.02
@@ -36,13 +36,16 @@ _SMOOTHING = 14
 _CONTEXT = 4 * _SMOOTHING
 _AT_ONCE = 200
 """These four are in frames."""
+_SILENCE = 33
+"""Zeros in a row that are no chance."""
 
 
 def without_hum(source: Opened) -> Opened:
     """The same, unless it hums."""
     buffer, blocks = SampleBuffer(), iter(source.blocks())
     while buffer.stop < SOUGHT * source.rate and (block := next(blocks, None)) is not None:
-        buffer.append(block.T)
+        if buffer.stop or block.any():
+            buffer.append(block[0 if buffer.stop else block.any(axis=1).argmax() :].T)
     if buffer.stop <= (_FEWEST + 1) * _HOP * source.rate:
         return source
     head = buffer.take(0, SOUGHT * source.rate)
@@ -56,8 +59,10 @@ def without_hum(source: Opened) -> Opened:
 class _Hum:
     rate: int
     mains: int
-    pilot: tuple[int, int] = 0, 0
-    """The channel and the harmonic, from 0, whose phase shows the mains' drift."""
+    pilot: int = 0
+    """The harmonic, from 0, whose phase shows the mains' drift."""
+    channels: tuple[int, ...] = ()
+    """Those that show it. Any of them may fall silent."""
 
     @property
     def _hop(self) -> int:
@@ -74,8 +79,9 @@ class _Hum:
         # The grid keeps within 0.5% of its frequency, and the notes nearest to it are 1% off.
         is_tuned = abs(turn[:, 0]) < 2 * np.pi * _HOP * 0.005 * self.mains * np.arange(1, 4)
         is_hum = is_tuned & (spread < STEADY * strength) & (2 * strength > AUDIBLE * total)
-        clearest = (is_hum * strength / (spread + 1e-300)).argmax()
-        return replace(self, pilot=divmod(int(clearest), 3)) if is_hum.any() else None
+        pilot = int((is_hum * strength / (spread + 1e-300)).max(axis=0).argmax())
+        channels = tuple(np.flatnonzero(is_hum[:, pilot]).tolist())
+        return replace(self, pilot=pilot, channels=channels) if channels else None
 
     def removed_from(self, source: Opened) -> Iterator[np.ndarray]:
         buffer, done = SampleBuffer(), 0
@@ -94,18 +100,19 @@ class _Hum:
         count, hop = HIGHEST // self.mains, self._hop
         waves, starts = self._waves(count, signal)
         heard = self._amplitudes(signal, waves, starts)
-        channel, harmonic = self.pilot
-        pilot = heard[None, channel, :, harmonic]
-        turns = np.angle(_steady(pilot[:, 1:] * pilot[:, :-1].conj(), 2 * _SMOOTHING)[0])
+        pilot = heard[self.channels, :, self.pilot]
+        turns = np.angle(_steady(pilot[:, 1:] * pilot[:, :-1].conj(), 2 * _SMOOTHING).sum(axis=0))
         # The frames at the ends are cut off, and so go on as their neighbours were going.
-        drift = np.pad(turns, 2, "edge").cumsum() / (harmonic + 1)
+        drift = np.pad(turns, 2, "edge").cumsum() / (self.pilot + 1)
         drifts = np.exp(1j * np.outer(drift, np.arange(1, count + 1)))
-        hum = _steady(heard / drifts[1:-2], _SMOOTHING) * (heard != 0)
+        hum = _steady(heard / drifts[1:-2], _SMOOTHING)
         hum = np.pad(hum, [(0, 0), (1, 2), (0, 0)], "edge")
         terms = (2 * hum * drifts * starts).astype(np.complex64).view(np.float32)
         cleared = signal.astype(np.result_type(signal, np.float32))
         for row, own in zip(cleared, terms, strict=True):
+            silent = grey_opening(zeros, _SILENCE) if (zeros := row == 0).any() else zeros
             row -= (own[1:] @ waves[:hop].T + own[:-1] @ waves[hop:].T).ravel()[: len(row)]
+            row[silent] = 0
         return cleared
 
     def _waves(self, count: int, signal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

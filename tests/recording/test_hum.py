@@ -30,3 +30,16 @@ def test_speech_notes_and_silence_are_no_hum():
     held = np.sin(2 * np.pi * 98 / RATE * np.arange(2 * RATE))
     for audio in scene()[0], placed(tune(5), 40), placed(held, 40), np.zeros((RATE, 2)):
         assert opened(audio, RATE).hum is None
+
+
+def test_hum_goes_after_a_silence_and_when_a_channel_dies_and_zeros_stay():
+    speech = scene(seconds=13)[0]
+    alive = np.ones(speech.shape, bool)
+    alive[: 2 * RATE] = alive[6 * RATE + 300 : 6 * RATE + 1500] = False
+    for dying in 0, 1:
+        sounding = alive.copy()
+        sounding[7 * RATE :, dying] = False
+        audio = (speech + speech.std() * hum(len(speech), RATE, 50.1)) * sounding
+        cleared = np.vstack([*opened(audio, RATE).blocks()])
+        assert not cleared[~sounding].any()
+        assert snr((speech * sounding)[9 * RATE :], cleared[9 * RATE :]) > 20
