@@ -12,7 +12,7 @@ from ssdb.devices import Array, device_of, namespace, to_device
 from ssdb.framing import power
 
 from ..kernels.lagged import MOST_ENTRIES
-from ..spatial.convolutional import Beam, Convolutional, Sums
+from ..spatial.convolutional import Beam, Convolutional, Seat, Sums
 from ..spatial.covariance import mean_power
 from ..spatial.residue import wiener_gains
 from .ladder import Rung
@@ -36,7 +36,7 @@ LOUD = 0.75
 
 
 class Cleaner:
-    """One talker's filter, which goes on learning for as long as it is given their sound."""
+    """One talker's filter, which goes on learning from their sound until they change seats."""
 
     def __init__(self, rung: Rung, mics: int, linear: bool) -> None:
         self._rung, self._linear, framing = rung, linear, rung.framing
@@ -49,6 +49,10 @@ class Cleaner:
         ]
         """Runs of bins, each with its lags."""
         self._reach = DELAY + lags
+        self._seat = Seat()
+        self._forget()
+
+    def _forget(self) -> None:
         self._beams: list[Beam] = []
         self._sums: list[Sums | None] = [None] * len(self._sections)
         self._level: Array = 0.0
@@ -60,15 +64,29 @@ class Cleaner:
         """(mics, samples) to (wanted, samples). It first learns from the samples that are `new`."""
         xp, framing, parts = namespace(images), self._rung.framing, self._parts(images)
         frames = np.arange(self._reach, parts[0].shape[1])
-        if len(fresh := frames[new.start // framing.hop : new.stop // framing.hop : STRIDE]):
-            self._learn(parts, fresh, reference, iterations)
-        if not self._beams:
+        fresh = frames[new.start // framing.hop : new.stop // framing.hop : STRIDE]
+        if not self._beams and not len(fresh):
             return images[wanted]
+        moves, voices = self._seat.moves(parts[0], fresh), []
+        stays = zip(
+            np.split(fresh, moves), np.split(frames, fresh[moves] - self._reach), strict=True
+        )
+        for has_moved, (taught, stay) in enumerate(stays):
+            if has_moved:
+                self._forget()
+            if len(taught):
+                self._learn(parts, taught, reference, iterations)
+            if len(stay):
+                voices.append(self._voice(parts, stay, wanted))
+        return framing.synthesise(xp.concatenate(voices, axis=1), images.shape[1])
+
+    def _voice(self, parts: list[Array], frames: np.ndarray, wanted: list[int]) -> Array:
+        """(wanted, frames, bins)."""
         output = self._output(parts, frames)
         if not self._linear:
-            output *= wiener_gains(variances_of(power(output), self._rung), framing)
-        paths = xp.concatenate([beam.paths for beam in self._beams], axis=1)
-        return framing.synthesise(output * paths[wanted][:, None], images.shape[1])
+            output *= wiener_gains(variances_of(power(output), self._rung), self._rung.framing)
+        paths = namespace(output).concatenate([beam.paths for beam in self._beams], axis=1)
+        return output * paths[wanted][:, None]
 
     def _parts(self, images: Array) -> list[Array]:
         """Each section's spectra, after as many empty frames as the filters reach back."""

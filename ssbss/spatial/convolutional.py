@@ -30,6 +30,13 @@ SCARCITY = 0.02
 SQUARINGS = 2
 """Of the matrix whose leading eigenvector is w. Starting from the reference microphone, so few
 steps stay near it in a bin where no direction stands out."""
+MOVED = 4.0
+"""How far apart two seats are, as `Seat` measures it. Somebody who only shifts stays under it."""
+
+_GROUP = 16
+"""Frames."""
+_COMPARED, _FEWEST = 12, 3
+"""Groups to each side of a move."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +122,53 @@ class Convolutional:
         paths = (paths / level)[..., 0].T.astype(np.complex64)
         output = kernels.demix(z[None], row.transpose(1, 2, 0)[None])[0, 0]
         return Beam(self._lags, taps.reshape(len(row), 1, -1), paths), output
+
+
+class Seat:
+    """Notices that a talker has moved. One filter for two seats would turn one of them down.
+
+    The cross-spectra of neighbouring microphones are averaged in groups of frames. At a move, the
+    squared distance between the means before and after is many times the groups' own variance.
+    """
+
+    def __init__(self) -> None:
+        self._recent: list[np.ndarray] = []
+
+    def moves(self, spectra: Array, frames: np.ndarray) -> np.ndarray:
+        """The positions in these next frames of (mics, frames, bins) at which a new seat begins."""
+        if not (count := len(frames) // _GROUP):
+            return np.empty(0, int)
+        x = spectra.take(to_device(frames[: count * _GROUP], device_of(spectra)), axis=1)
+        heard = power(x).mean(axis=0)
+        cells = namespace(x).concatenate([heard[None], x[1:] * x[:-1].conj()])
+        cells *= 1 / (heard + 0.1 * heard.mean(axis=0) + 1e-20)
+        new = to_device(cells.reshape(len(x), count, _GROUP, -1).sum(axis=2), "cpu").swapaxes(0, 1)
+        groups, old = np.array([*self._recent, *new], np.complex128), len(self._recent)
+
+        distances, found = _distances(groups), list[int]()
+        distances[:old] = 0
+        while distances[move := int(distances.argmax())] > MOVED:
+            found.append(move)
+            distances[max(move - _COMPARED // 2, 0) : move + _COMPARED // 2] = 0
+        self._recent = [*groups[max(found, default=0) :][-_COMPARED:].copy()]
+        return (np.sort(np.array(found, int)) - old) * _GROUP
+
+
+def _distances(groups: np.ndarray) -> np.ndarray:
+    """At the start of each of (groups, rows, bins), whose first row weighs the others."""
+
+    def explained(sums: np.ndarray) -> np.ndarray:
+        return (power(sums[:, 1:]).sum(axis=1) / (sums[:, 0].real + 1e-9)).sum(axis=1)
+
+    at = np.arange(len(groups))
+    first, last = (at - _COMPARED).clip(0), (at + _COMPARED).clip(0, len(groups))
+    sums = np.cumsum([0 * groups[0], *groups], axis=0)
+    each = np.cumsum([0, *explained(groups)])
+    apart = explained(sums[at] - sums[first]) + explained(sums[last] - sums[at])
+    variance = (each[last] - each[first] - apart) / (last - first - 2).clip(1)
+    excess = (apart - explained(sums[last] - sums[first])) / (variance + 1e-3) - 1
+    before, after = at - first, last - at
+    return excess * (1 / before.clip(1) + 1 / after) * (np.minimum(before, after) >= _FEWEST)
 
 
 def prediction(

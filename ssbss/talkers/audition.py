@@ -8,7 +8,7 @@ from .cells import Votes, cells_of, framing_at
 from .sorting import HELD, held, lasting, ripple_of
 
 SURELY = 5
-"""Seconds. In fewer, a level voice in an echoing room can pass for music."""
+"""Seconds of sound. In fewer, a level voice in an echoing room can pass for music."""
 BEATS = 0.8
 """As `sorting.STRUCK`, for a track. Its votes are squared, so that leakage counts little."""
 
@@ -48,7 +48,7 @@ def musicality(excerpts: Sequence[np.ndarray], rate: int, beats: bool = False) -
 
     Beats count too if asked for. A whisper can pass for them, so ask only if music was heard.
     """
-    if sum(map(len, excerpts)) < SURELY * rate:
+    if sum(map(np.count_nonzero, excerpts)) < SURELY * rate:
         return -1.0
     return min(_musicality(each, rate, beats) for each in excerpts)
 

@@ -12,6 +12,7 @@ import ssbss
 from acoustics import RATE, gain, scene
 from conversations import JOHN, LJ, conversation, echoing, placed, snrs, tune
 from ssbss.pipeline import cleaned
+from ssbss.talkers.audition import Audition
 
 SCRIPT = ((JOHN, 40, 0.5, 6), (LJ, 140, 4.5, 10), (JOHN, 40, 10.5, 13), (LJ, 140, 12, 14))
 TURNS = [(start, end, talker) for talker, _, start, end in SCRIPT]
@@ -144,3 +145,21 @@ def test_three_at_once_on_two_microphones(clean):
     result = separate(mixture, sources=3, clean=clean)
     assert gain(images[..., 0], result.sources, mixture) > 6
     assert {turn.source for turn in result.turns} == {0, 1, 2}
+
+
+@pytest.mark.parametrize("block", [35.0, 3.0])
+def test_somebody_who_changes_seats_is_as_loud_and_dry_in_each(block, monkeypatch):
+    monkeypatch.setattr(cleaned, "BLOCK", block)
+    script = (JOHN, 40, 0.5, 5), (JOHN, 140, 5.5, 9), (JOHN, 40, 9.5, 13)
+    mixture, truth = room(script, 4)
+    track = separate(mixture, turns=[(start, end, 0) for *_, start, end in script]).sources
+    for *_, start, end in script:
+        stay = slice(round(start * RATE), round(end * RATE))
+        assert snrs(truth[stay], track[stay]) > 7
+
+
+def test_short_answers_are_no_music():
+    audition, note = Audition(RATE, 1), tune(0.5)
+    for _ in range(4):
+        audition.hear(np.pad(note, RATE + RATE // 4)[None])
+    assert audition.musicality(0, beats=False) < 0
