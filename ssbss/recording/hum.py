@@ -16,7 +16,10 @@ from scipy.ndimage import gaussian_filter1d, grey_opening, uniform_filter1d
 from ssdb.framing import power
 
 from .buffer import SampleBuffer
+from .microphones import _has_words
 from .mixes import Opened
+from .sharing import Sharing
+from .survey import Survey
 
 MAINS = 50, 60
 """Hz."""
@@ -51,8 +54,20 @@ def without_hum(source: Opened) -> Opened:
     head = buffer.take(0, SOUGHT * source.rate)
     for mains in MAINS:
         if found := _Hum(source.rate, mains).found_in(head):
-            return replace(source, blocks=partial(found.removed_from, source), hum=mains)
+            idle = _idle(source)
+            if not idle[list(found.channels)].all():
+                return replace(source, blocks=partial(found.removed_from, source, idle), hum=mains)
     return source
+
+
+def _idle(source: Opened) -> np.ndarray:
+    """Channels in which nothing happens. Their hum stays, or its traces would pass for sound."""
+    survey = Survey(source.blocks(), source.channels, source.rate)
+    idle, heard = np.ones(source.channels, bool), np.flatnonzero(survey.levels).tolist()
+    if not heard or not (spectra := survey.spectra(heard)).shape[1]:
+        return idle
+    idle[heard] = ~(Sharing(spectra).lively | [_has_words(survey.swings[n]) for n in heard])
+    return idle
 
 
 @dataclass(frozen=True)
@@ -83,7 +98,7 @@ class _Hum:
         channels = tuple(np.flatnonzero(is_hum[:, pilot]).tolist())
         return replace(self, pilot=pilot, channels=channels) if channels else None
 
-    def removed_from(self, source: Opened) -> Iterator[np.ndarray]:
+    def removed_from(self, source: Opened, idle: np.ndarray) -> Iterator[np.ndarray]:
         buffer, done = SampleBuffer(), 0
         context, length = _CONTEXT * self._hop, _AT_ONCE * self._hop
         for block in chain(source.blocks(), [None]):
@@ -91,7 +106,9 @@ class _Hum:
                 buffer.append(block.T)
             while buffer.stop > done + (0 if block is None else length + context):
                 signal = buffer.take(first := buffer.start, done + length + context)
-                yield self._cleared(signal)[:, done - first :][:, :length].T
+                cleared = self._cleared(signal)
+                cleared[idle] = signal[idle]
+                yield cleared[:, done - first :][:, :length].T
                 done = min(done + length, buffer.stop)
                 buffer.forget(done - context)
 

@@ -7,7 +7,9 @@ import soxr
 from acoustics import RATE, hum, scene, snr
 from conversations import placed, tune
 from ssbss.recording.hum import without_hum
+from ssbss.recording.microphones import impostors
 from ssbss.recording.mixes import Opened
+from ssbss.recording.survey import Survey
 
 
 def opened(audio, rate, blocks=7):
@@ -43,3 +45,12 @@ def test_hum_goes_after_a_silence_and_when_a_channel_dies_and_zeros_stay():
         cleared = np.vstack([*opened(audio, RATE).blocks()])
         assert not cleared[~sounding].any()
         assert snr((speech * sounding)[9 * RATE :], cleared[9 * RATE :]) > 20
+
+
+def test_a_channel_of_hum_alone_is_still_no_microphone():
+    speech = scene(seconds=5)[0]
+    buzz = speech.std() * hum(len(speech), RATE, 60)
+    for others in speech, speech + buzz:
+        audio = np.column_stack([others, buzz[:, 0]])
+        survey = Survey(opened(audio, RATE).blocks(), 3, RATE)
+        assert list(impostors(survey, [0, 1, 2], None)) == [2]
