@@ -15,6 +15,10 @@ STRUCK = 0.62
 this. Speech is above, even if it is whispered or clipped."""
 VOICED = 0.2
 """For sound that has a pitch."""
+DIES = 9.0
+"""Decibels that a clap or a knock falls in 96 ms, at the least. A curt word falls less."""
+FEW = 94
+"""Frames, 3 s. A talker with fewer may have only curt words, which begin as sharply as claps."""
 STANDS_OUT = 0.48
 """A talker's usual share of a syllable, at the least, with `LIFT` added. Babble neither has the
 room to itself nor makes it louder; a talker may fail in one of these, but not in both."""
@@ -41,8 +45,18 @@ def sorted_out(
     usual = (present**3).sum(axis=0) / ((present**2).sum(axis=0) + 1e-9)
     stands_out = usual + LIFT * lift > STANDS_OUT
     is_struck = lasting(shares * mass[:, None], present**4, power, framing, STRUCK) < STRUCK
-    music = is_held | (stands_out & is_struck)
+    music = is_held | (stands_out & is_struck & ~_are_words(shares * mass[:, None], present, power))
     return stands_out & ~music, music
+
+
+def _are_words(votes: np.ndarray, present: np.ndarray, power: np.ndarray) -> np.ndarray:
+    """Whether each place has a few sounds that go on. That shows only while the others rest."""
+    energy, sounding = power[:, 8:256].sum(axis=1) + 1e-12, present > activity.BEGINS
+    weights = votes**2 * energy[:, None] / energy.max()
+    company = sounding.sum(axis=1, keepdims=True) > sounding
+    is_alone = (weights * company).sum(axis=0) < 0.1 * weights.sum(axis=0)
+    fall = _mean(10 * np.log10(energy / np.roll(energy, -3)), weights)
+    return is_alone & (fall < DIES) & (sounding.sum(axis=0) < FEW)
 
 
 def lasting(

@@ -13,6 +13,8 @@ from acoustics import RATE, gain, scene
 from conversations import JOHN, LJ, conversation, echoing, placed, snrs, tune
 from ssbss.pipeline import cleaned
 from ssbss.talkers.audition import Audition
+from ssbss.talkers.cells import framing_at
+from ssbss.talkers.sorting import sorted_out
 
 SCRIPT = ((JOHN, 40, 0.5, 6), (LJ, 140, 4.5, 10), (JOHN, 40, 10.5, 13), (LJ, 140, 12, 14))
 TURNS = [(start, end, talker) for talker, _, start, end in SCRIPT]
@@ -163,3 +165,14 @@ def test_short_answers_are_no_music():
     for _ in range(4):
         audition.hear(np.pad(note, RATE + RATE // 4)[None])
     assert audition.musicality(0, beats=False) < 0
+
+
+@pytest.mark.parametrize(("fall", "is_talker"), [(1, True), (6, False)])
+def test_curt_words_begin_like_claps_but_go_on(fall, is_talker):
+    framing, shares, mass = framing_at(RATE), np.zeros((200, 1)), np.full(200, 0.01)
+    power = np.random.default_rng(0).exponential(1e-6, (200, framing.bins)).astype(np.float32)
+    for start in 30, 90, 150:
+        shares[start : start + 2], mass[start : start + 2] = 1, 0.8
+        power[start : start + 7] *= 10 ** (4 - fall / 10 * np.arange(7)[:, None])
+    people, music = sorted_out(shares, mass, power, framing)
+    assert (people[0], music[0]) == (is_talker, not is_talker)
