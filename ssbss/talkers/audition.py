@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from .cells import Votes, cells_of, framing_at
 from .sorting import HELD, held, lasting, ripple_of
@@ -48,9 +49,15 @@ def musicality(excerpts: Sequence[np.ndarray], rate: int, beats: bool = False) -
 
     Beats count too if asked for. A whisper can pass for them, so ask only if music was heard.
     """
-    if sum(map(np.count_nonzero, excerpts)) < SURELY * rate:
+    if sum(len(each) if beats else _sounding(each, rate) for each in excerpts) < SURELY * rate:
         return -1.0
     return min(_musicality(each, rate, beats) for each in excerpts)
+
+
+def _sounding(sound: np.ndarray, rate: int) -> int:
+    """The samples within 40 dB of the loudest. The room's noise around a word is not of it."""
+    peaks = maximum_filter1d(abs(sound), rate // 20)
+    return int((peaks > 0.01 * peaks.max(initial=0)).sum())
 
 
 def _musicality(sound: np.ndarray, rate: int, beats: bool) -> float:

@@ -162,8 +162,9 @@ def test_somebody_who_changes_seats_is_as_loud_and_dry_in_each(block, monkeypatc
 
 def test_short_answers_are_no_music():
     audition, note = Audition(RATE, 1), tune(0.5)
+    noise = np.random.default_rng(0).normal(0, 1e-3, 3 * RATE)
     for _ in range(4):
-        audition.hear(np.pad(note, RATE + RATE // 4)[None])
+        audition.hear(np.pad(note, RATE + RATE // 4)[None] + noise)
     assert audition.musicality(0, beats=False) < 0
 
 
