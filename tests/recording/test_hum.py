@@ -7,7 +7,9 @@ import soxr
 from acoustics import RATE, hum, scene, snr
 from conversations import placed, tune
 from ssbss.recording.hum import without_hum
+from ssbss.recording.microphones import impostors
 from ssbss.recording.mixes import Opened
+from ssbss.recording.survey import Survey
 
 
 def opened(audio, rate, blocks=7):
@@ -30,3 +32,25 @@ def test_speech_notes_and_silence_are_no_hum():
     held = np.sin(2 * np.pi * 98 / RATE * np.arange(2 * RATE))
     for audio in scene()[0], placed(tune(5), 40), placed(held, 40), np.zeros((RATE, 2)):
         assert opened(audio, RATE).hum is None
+
+
+def test_hum_goes_after_a_silence_and_when_a_channel_dies_and_zeros_stay():
+    speech = scene(seconds=13)[0]
+    alive = np.ones(speech.shape, bool)
+    alive[: 2 * RATE] = alive[6 * RATE + 300 : 6 * RATE + 1500] = False
+    for dying in 0, 1:
+        sounding = alive.copy()
+        sounding[7 * RATE :, dying] = False
+        audio = (speech + speech.std() * hum(len(speech), RATE, 50.1)) * sounding
+        cleared = np.vstack([*opened(audio, RATE).blocks()])
+        assert not cleared[~sounding].any()
+        assert snr((speech * sounding)[9 * RATE :], cleared[9 * RATE :]) > 20
+
+
+def test_a_channel_of_hum_alone_is_still_no_microphone():
+    speech = scene(seconds=5)[0]
+    buzz = speech.std() * hum(len(speech), RATE, 60)
+    for others in speech, speech + buzz:
+        audio = np.column_stack([others, buzz[:, 0]])
+        survey = Survey(opened(audio, RATE).blocks(), 3, RATE)
+        assert list(impostors(survey, [0, 1, 2], None)) == [2]
