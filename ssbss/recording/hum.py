@@ -16,7 +16,7 @@ from scipy.ndimage import gaussian_filter1d, grey_opening, uniform_filter1d
 from ssdb.framing import power
 
 from .buffer import SampleBuffer
-from .microphones import _has_words
+from .microphones import has_words
 from .mixes import Opened
 from .sharing import Sharing
 from .survey import Survey
@@ -37,7 +37,7 @@ _HOP = 0.05
 _FEWEST = 12
 _SMOOTHING = 14
 _CONTEXT = 4 * _SMOOTHING
-_AT_ONCE = 200
+_AT_ONCE = 100
 """These four are in frames."""
 _SILENCE = 33
 """Zeros in a row that are no chance."""
@@ -66,7 +66,7 @@ def _idle(source: Opened) -> np.ndarray:
     idle, heard = np.ones(source.channels, bool), np.flatnonzero(survey.levels).tolist()
     if not heard or not (spectra := survey.spectra(heard)).shape[1]:
         return idle
-    idle[heard] = ~(Sharing(spectra).lively | [_has_words(survey.swings[n]) for n in heard])
+    idle[heard] = ~(Sharing(spectra).lively | [has_words(survey.swings[n]) for n in heard])
     return idle
 
 

@@ -42,7 +42,7 @@ def impostors(survey: Survey, offered: list[int], kept: int | None) -> dict[int,
             pass_over(others[int(np.argmax(needed))], f"is in channel {channels[row] + 1}")
 
     # Somebody who seldom speaks may be missing from the sample, but not from the cells.
-    lively = [n for n in rows if sharing.lively[n] or _has_words(survey.swings[channels[n]])]
+    lively = [n for n in rows if sharing.lively[n] or has_words(survey.swings[channels[n]])]
     for row in [n for n in rows if lively and n not in lively]:
         if not any(sharing.hears(row, other) for other in lively):
             pass_over(row, "holds only steady sound that no other hears (hiss, hum or timecode)")
@@ -59,6 +59,6 @@ def impostors(survey: Survey, offered: list[int], kept: int | None) -> dict[int,
     return found
 
 
-def _has_words(swings: np.ndarray) -> bool:
+def has_words(swings: np.ndarray) -> bool:
     heard = np.sort(swings[swings > 0])
     return bool((lasting(swings) > BURST * heard[len(heard) // 10]).sum() * CELL >= WORD)
