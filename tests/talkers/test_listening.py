@@ -242,3 +242,13 @@ def test_a_whisper_is_not_music():
 
     script = (JOHN, 30, 1, 6), (LJ, 140, 7, 15)
     assert_turns(ssbss.separate(conversation(script, place=whispered)[0], RATE).turns, script)
+
+
+def test_a_talkers_own_noise_is_no_change_of_gain():
+    def panned(dry, side, mics):
+        breath = 3e-3 * np.random.default_rng(side).normal(size=len(dry))
+        return 0.05 * (dry + breath)[:, None] * np.roll([1, 0.3], side)
+
+    script = (JOHN, 0, 0.5, 6.5), (LJ, 1, 5.5, 12.5), (JOHN, 0, 13, 19)
+    mixture = conversation(script, noise=1e-5, place=panned)[0]
+    assert_turns(ssbss.listen(mixture, RATE).turns, script)
