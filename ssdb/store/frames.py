@@ -26,11 +26,16 @@ def windows(signal: np.ndarray, framing: Framing) -> np.ndarray:
     return sliding_window_view(signal, framing.frame)[:: framing.hop]
 
 
-def sounding(frames: np.ndarray, swing: float) -> np.ndarray:
-    """The rows that hold sound away from their edges, where the window would erase it."""
+def swings(frames: np.ndarray) -> np.ndarray:
+    """The range of each row's samples away from its edges, where the window would erase them."""
     edge = frames.shape[1] // 8
     middle = frames[:, edge : frames.shape[1] - edge]
-    return np.flatnonzero(np.fmax.reduce(middle, 1) - np.fmin.reduce(middle, 1) > QUIET * swing)
+    return np.fmax.reduce(middle, 1) - np.fmin.reduce(middle, 1)
+
+
+def sounding(frames: np.ndarray, swing: float) -> np.ndarray:
+    """The rows that hold sound."""
+    return np.flatnonzero(swings(frames) > QUIET * swing)
 
 
 def spectra(frames: np.ndarray, rows: np.ndarray, framing: Framing, mean: float) -> np.ndarray:

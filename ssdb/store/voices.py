@@ -20,10 +20,14 @@ from .transaction import Transaction
 FRAMES_PER_CENTROID = 48
 EXCERPTS_PER_CENTROID = 2
 EXCERPT_SECONDS = 1.5
+FAINT = 2e-3
+"""Below this share of a recording's usual power lie its pauses, and what leaks into a track."""
 
 _MOST_VALUES = 1 << 26
 """Bounds the sample, and its scores against the centroids."""
 _CHUNK = 8 << 20
+_BANG = 16
+"""So many of the loudest frames may be no voice."""
 
 
 class Job(Struct, frozen=True):
@@ -100,15 +104,19 @@ def _excerpts(
 def _sample(
     excerpts: list[tuple[Recording, int, np.ndarray]], framing: Framing, wanted: int
 ) -> np.ndarray:
-    """The power of at most `wanted` frames with sound, drawn evenly from the excerpts."""
-    found = []
+    """The power of at most `wanted` frames of the voice, drawn evenly from the excerpts."""
+    found, levels = [], defaultdict(list)
     for recording, start, signal in excerpts:
         # Only a recording's real ends are padded, and by half, so no frame is mostly empty.
         before = frames.padding(framing.frame // 2 * (start == 0))
         after = frames.padding(framing.frame // 2 * (start + len(signal) == recording.samples))
         windows = frames.windows(np.concatenate([before, signal, after]), framing)
-        found.append((windows, frames.sounding(windows, recording.swing), recording.mean))
-    ends = np.cumsum([len(rows) for _, rows, _ in found])
+        rows = frames.sounding(windows, recording.swing)
+        levels[recording.digest].append(level := frames.swings(windows)[rows].astype(np.float64))
+        found.append((windows, rows, level, recording))
+    least = {name: FAINT**0.5 * _usual(np.concatenate(each)) for name, each in levels.items()}
+    heard = [(w, rows[level >= least[r.digest]], r.mean) for w, rows, level, r in found]
+    ends = np.cumsum([len(rows) for _, rows, _ in heard])
     if not ends[-1]:  # The only sound is a drift that shorter frames do not notice.
         return np.ones((1, framing.bins), np.float32)
     chosen = np.zeros(ends[-1], bool)
@@ -116,9 +124,17 @@ def _sample(
     return np.concatenate(
         [
             frames.spectra(windows, rows[taken], framing, mean)
-            for (windows, rows, mean), taken in zip(found, np.split(chosen, ends[:-1]), strict=True)
+            for (windows, rows, mean), taken in zip(heard, np.split(chosen, ends[:-1]), strict=True)
         ]
     )
+
+
+def _usual(amplitudes: np.ndarray) -> float:
+    """Their median, with loud ones counting more: hours of leakage do not move it, nor a bang."""
+    if not len(amplitudes):
+        return 0.0
+    amplitudes = np.minimum(amplitudes, np.sort(amplitudes)[-_BANG:][0])
+    return float(np.quantile(amplitudes, 0.5, weights=amplitudes, method="inverted_cdf"))
 
 
 def _rounded(spectra: np.ndarray) -> np.ndarray:

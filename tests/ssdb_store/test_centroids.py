@@ -3,7 +3,7 @@ import pytest
 
 import ssdb
 from ssdb.centroids import MEMBERS, kmeans
-from ssdb_store.sounds import save, voice
+from ssdb_store.sounds import RATE, save, voice
 
 
 def divergences(frames, centroids):
@@ -78,3 +78,14 @@ def test_centroids_that_start_alike_are_not_wasted():
     frames = np.random.default_rng(0).exponential(size=(800, 16))
     frames[ssdb.centroids.evenly(800, 8)] = 1
     assert len(kmeans(frames, 8, passes=10)[0]) == 8
+
+
+def test_what_leaks_into_a_track_is_not_enrolled(tmp_path):
+    """The other talker is heard for ten times as long, and a door bangs."""
+    own, leakage = voice(220, 1), 0.02 * voice(120, 10)
+    own[8000:8100] *= 30
+    db = ssdb.build(tmp_path / "db", save(tmp_path / "a.wav", np.r_[leakage, own]))
+    centroids = db.centroids(128)
+    hertz = centroids.spectra[:, :40].argmax(1) * RATE / centroids.framing.frame
+    assert not (abs(hertz - 120) < 20).any()
+    assert centroids.counts[abs(hertz - 220) < 20].sum() > 25
