@@ -81,14 +81,14 @@ def build(
 def add(
     db: str, audio: Sequence[str], label: str | None, scheduler: str | None, as_json: bool
 ) -> None:
-    """Add audio files and folders to a database.
+    """Add audio files and folders to a database, which is made if it does not exist.
 
     Audio that the database holds already changes nothing.
 
     \b
     Examples:
       ssdb add voices.zarr voices/ben/
-      ssdb add voices.zarr memo.mp3 --label ana
+      ssdb add voices.zarr out/monday/source2.wav --label Ana
     """
     enrol(partial(ssdb.add, label=label), db, audio, scheduler, as_json)
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ..audio import PathLike, find
 from ..centroids import LENGTHS
 from ..clusters import Shared
-from ..errors import InputError
+from ..errors import DatabaseError, InputError
 from ..framing import Framing
 from . import ingest, segments, voices
 from .database import Database
@@ -19,7 +19,7 @@ from .jobs import Mapper, on_threads
 from .manifest import Recording, Settings
 from .problems import RefusedError
 from .text import storable
-from .transaction import LOCK, Transaction, changing, creating
+from .transaction import LOCK, Transaction, changing, creating, is_vacant, local
 
 Audio: TypeAlias = PathLike | Iterable[PathLike]
 Watcher: TypeAlias = Callable[[Outcome], object]
@@ -62,7 +62,17 @@ def add(
     mapper: Mapper = on_threads,
     watch: Watcher | None = None,
 ) -> Database:
-    """Add files and folders as `build` does. Audio that is there already changes nothing."""
+    """Add files and folders as `build` does. Audio that is there already changes nothing.
+
+    Where there is no database yet, it is built with the usual settings.
+    """
+    if is_vacant(local(path)):
+        audio = find(audio)
+        try:
+            return build(path, audio, label=label, mapper=mapper, watch=watch)
+        except DatabaseError:
+            if is_vacant(local(path)):  # Or else another writer has just built it.
+                raise
     sources = _sources(audio, label)
     with changing(path) as change:
         return _enrol(change, sources, mapper, watch)

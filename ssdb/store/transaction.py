@@ -115,16 +115,22 @@ def local(path: PathLike) -> Path:
     return Path(path).absolute()
 
 
+def is_vacant(root: Path) -> bool:
+    """Whether nothing is there, or only a build that is yet to be finished."""
+    if not root.is_dir():
+        return not root.exists()
+    names = {each.name for each in root.iterdir()} - {LOCK}
+    return not names or (UNFINISHED in names and all(map(_OURS.fullmatch, names)))
+
+
 def _require_vacant(root: Path) -> None:
-    if not root.exists():
+    if is_vacant(root):
         return
     if Reader(root).has_remains() and not (root / MANIFEST).exists():
         Reader(root).manifest()  # Its error points to the repair.
-    names = {each.name for each in root.iterdir()} - {LOCK} if root.is_dir() else None
-    if names is None or (names and not (UNFINISHED in names and all(map(_OURS.fullmatch, names)))):
-        raise DatabaseError(
-            f"{root}: already exists: choose a new name, or use ssdb add if it is a database"
-        )
+    raise DatabaseError(
+        f"{root}: already exists: choose a new name, or use ssdb add if it is a database"
+    )
 
 
 @contextmanager

@@ -189,3 +189,12 @@ def test_a_file_name_that_is_not_unicode_is_stored_as_text(tmp_path, extra):
         pytest.skip("this file system takes only Unicode names")
     assert Path(ssdb.build(tmp_path / "db", odd).recordings[0].file).name == r"caf\xe9.wav"
     assert ssdb.remove(tmp_path / "db", files=odd).labels == ()
+
+
+def test_the_first_add_makes_the_database(tmp_path, extra):
+    with pytest.raises(ssdb.InputError):
+        ssdb.add(tmp_path / "new.zarr", tmp_path / "absent.wav")
+    assert not (tmp_path / "new.zarr").exists()
+    added = ssdb.add(tmp_path / "new.zarr", extra, label="Ana")
+    assert added.labels == ("Ana",)
+    assert table(added) == table(ssdb.build(tmp_path / "built.zarr", extra))
