@@ -25,6 +25,8 @@ BUILT_IN = Path(__file__).parent / "data" / "speech.zarr"
 
 MOST_CENTROIDS = 4096
 """Of a user's database, per frame length. More would cost time and gain nothing."""
+MOST_LABELS = 64
+"""A database with more is mostly of strangers, so it only names: reading it would gain nothing."""
 
 _ITERATIONS = {"iva": 30, "ica": 30, "ilrma": 60, "paper": 30}
 _HEAD = Update(pairwise=False, sweeps=3)
@@ -56,7 +58,7 @@ def _paper(
     settings: Settings, database: Source, rate: int, device: Device, iterations: int
 ) -> Method:
     search: Any = settings.search
-    if _is_strategy(search):
+    if is_strategy(search):
         strategy, framing = search, _framing_of(search.bins, database, rate)
         if strategy.bins > framing.bins:
             raise InputError(
@@ -80,7 +82,7 @@ def _paper(
     return published.Published(framing, settings.sources or 2, algorithm, strategy.bins)
 
 
-def _is_strategy(search: object) -> TypeGuard[Strategy]:
+def is_strategy(search: object) -> TypeGuard[Strategy]:
     if isinstance(search, str | type) or (callable(search) and not hasattr(search, "bins")):
         return False
     if not isinstance(search, Strategy):
@@ -104,7 +106,7 @@ def _ladder(settings: Settings, database: Source, rate: int, device: Device) -> 
     effort = EFFORTS[settings.effort]
     rungs = [_rung(settings, database, step, rate, device) for step in effort.steps]
     given = settings.search
-    if _is_strategy(given) and not any(rung.bands[0].strategy is given for rung in rungs):
+    if is_strategy(given) and not any(rung.bands[0].strategy is given for rung in rungs):
         sizes = ", ".join(str(rung.framing.bins) for rung in rungs)
         raise InputError(f"a strategy for method search must have {sizes} bins: got {given.bins}")
     return Ladder(rungs, settings.sources or 2, effort.realignments)
@@ -131,13 +133,14 @@ def _rung(
     unit = min(128, step.milliseconds)
     shortest, times = Framing.lasting(unit, rate), step.milliseconds // unit
     framing = Framing(rate, shortest.frame * times, shortest.hop * times)
-    given = settings.search if _is_strategy(settings.search) else None
+    given = settings.search if is_strategy(settings.search) else None
+    own = database if database is not None and len(database.labels) <= MOST_LABELS else None
     if given and _framing_of(given.bins, database, rate).frame == framing.frame:
         bands = [Band(slice(0, min(given.bins, framing.bins)), given)]
-    elif database is None and isinstance(settings.search, str):
+    elif own is None and isinstance(settings.search, str):
         bands = _built_in_bands(step, framing, settings.search, device)
     else:
-        bands = _bands(database, step, framing, "exact" if given else settings.search, device)
+        bands = _bands(own, step, framing, "exact" if given else settings.search, device)
     return Rung(replace(step, iterations=settings.iterations or step.iterations), framing, bands)
 
 

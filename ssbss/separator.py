@@ -12,10 +12,11 @@ from ssdb import Database, InputError
 from ssdb.devices import choose_device
 from ssdb.threads import spread
 
+from .assembly import is_strategy
 from .method import Method
-from .naming import Voices
+from .naming import Voices, named
 from .pipeline.batches import in_batches
-from .pipeline.driver import Driver
+from .pipeline.driver import Driver, Watch
 from .pipeline.pieces import Job, Piece
 from .pipeline.tracks import Tracks
 from .recording.channels import MOST_CHANNELS, as_samples
@@ -39,12 +40,15 @@ class Separator:
         self.device = choose_device(settings.device)
         given = settings.database
         self.database = ssdb.open(given) if isinstance(given, str | os.PathLike) else given
-        self._voices = Voices(self.database) if isinstance(self.database, Database) else None
+        # A strategy that is ready to search has a table of its own, with no voices in it.
+        search: Any = "exact" if is_strategy(settings.search) else settings.search
+        self.voices = Voices(self.database, search) if isinstance(self.database, Database) else None
         if settings.target is not None:
             if not isinstance(self.database, Database):
                 raise InputError("a target needs a database made with ssdb build")
             self.database.select(settings.target)
         self.driver = Driver(settings, self.database, self.device)
+        self.driver.kinship = self.voices.kinship if self.voices else None
 
     def separate(self, audio: ArrayLike, rate: int) -> Result:
         """Separate (samples, microphones)."""
@@ -59,12 +63,19 @@ class Separator:
 
     def listen(self, audio: ArrayLike, rate: int) -> Meeting:
         """Who speaks when in (samples, microphones), without separating."""
-        return self.driver.listen(self._checked(audio, rate))
+        return self.meeting(self._checked(audio, rate))
 
     def listen_to_file(self, path: str | os.PathLike[str]) -> Meeting:
         """The same in flat memory."""
         with opened(Path(path)) as source:
-            return self.driver.listen(self.driver.checked(source, Path(path).stem))
+            return self.meeting(self.driver.checked(source, Path(path).stem))
+
+    def meeting(self, recording: Recording, watch: Watch = lambda _: None) -> Meeting:
+        """Who speaks when, by name where the database knows them."""
+        meeting = self.driver.listen(recording, watch)
+        if self.voices:
+            return named(meeting, recording.normalised(), recording.rate, self.voices)
+        return meeting
 
     def method(self, rate: int) -> Method:
         """The blind method, prepared for that sample rate."""
@@ -72,7 +83,7 @@ class Separator:
 
     def tracks(self, job: Job) -> Tracks:
         """Something to order and name the tracks of one job."""
-        return Tracks(job, self.settings, self._voices)
+        return Tracks(job, self.settings, self.voices)
 
     def _checked(self, audio: ArrayLike, rate: int) -> Recording:
         samples = as_samples(audio, widest=1024 if self.settings.channels else MOST_CHANNELS)

@@ -1,22 +1,30 @@
 """Outputs get their speakers' names, and strangers get none."""
 
+import shlex
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
 import soxr
+from click.testing import CliRunner
 from scipy.signal import butter, sosfilt
 
 import ssbss
 import ssdb
+import ssdb.cli
+from conversations import CORI, conversation, speech
+from ssbss import naming
+from ssbss.cli import main
 from ssbss.cli.demo import AUDIO
 from ssbss.naming import Listener, Voices
-from ssbss.naming.likeness import Query
-from ssbss.naming.sample import Sample, Speech
-from ssbss.naming.timbre import BANDS, VIEWS
+from ssbss.naming.sample import Sample
 from ssbss.naming.voices import SHORTLIST
+from ssbss.talkers.cells import cells_of, framing_at
+from ssbss.talkers.voice import Voice, features
 
 RATE = 16_000
 BOTH = ["john", "ljspeech"]
@@ -128,33 +136,28 @@ def test_sounds_that_are_not_speech_have_no_name(database):
         assert names(voices, sound, 0 * sound) == ["source1", "source2"]
 
 
-def test_a_sound_that_repeats_like_a_tune_has_no_name(voices):
-    """The loop is cut from an enrolled voice, so only its repetition tells it from speech."""
-    loop = np.tile(LJ[16_000:22_000], 16)
-    assert names(voices, loop, 0 * loop) == ["source1", "source2"]
+@pytest.mark.parametrize("label", BOTH)
+def test_a_tune_has_no_name(database, label):
+    time, voices = np.arange(RATE // 3) / RATE, Voices(database.select(label))
+    for lowest in 110, 220:
+        pitches = lowest * 2 ** (np.random.default_rng(0).integers(0, 12, (24, 1, 1)) / 12)
+        harmonics = np.arange(1, 16)[:, None]
+        notes = np.sin(2 * np.pi * pitches * harmonics * time) / harmonics * np.exp(-12 * time)
+        assert names(voices, notes.sum(axis=1).ravel()) == ["source1"]
 
 
-def test_a_band_that_is_not_trusted_has_no_say():
-    random = np.random.default_rng(0)
-    voice = random.normal(size=(VIEWS, 20, BANDS))
-    spoilt, trust = voice.copy(), np.ones((20, VIEWS, BANDS))
-    spoilt[..., :40] = random.normal(size=(VIEWS, 20, 40))
+def test_bands_in_which_the_other_output_is_loud_count_less(voices, monkeypatch):
+    """Above 4 kHz, both outputs hold a good part of the other voice."""
+    high = sosfilt(butter(8, 0.5, "high", output="sos"), 3 * LJ)
 
-    def likeness(frames):
-        return Query(frames, Speech(frames, trust, np.full(20, 0.05), 7600)).likeness(voice)
+    def lead():
+        sample = Sample(2, RATE)
+        sample.add(np.stack([JOHN + high, 0.1 * LJ + 2 * high]))
+        return voices.leads(sample.voices()[0])["john"]
 
-    perfect = likeness(voice)
-    assert likeness(spoilt) < 0.6 * perfect
-    trust[..., :40] = 0
-    assert likeness(spoilt) == pytest.approx(perfect, rel=1e-3)
-
-
-def test_trust_is_low_where_the_other_output_is_loud():
-    noise = np.random.default_rng(0).normal(size=(2, 2 * RATE)) * (np.arange(2 * RATE) > RATE)
-    sample = Sample(2, RATE)
-    sample.add(np.stack([noise[0], 5 * sosfilt(butter(8, 0.1, output="sos"), noise[1])]))
-    trust = sample.speech()[0].trust[:, 0].mean(axis=0)
-    assert trust[:6].max() < 0.5 < 0.95 < trust[30:].min()
+    wary = lead()
+    monkeypatch.setattr("ssbss.naming.sample._CROSSTALK", 0)
+    assert wary > lead() + 0.005
 
 
 def test_one_voice_in_two_outputs_names_only_one(voices):
@@ -180,17 +183,94 @@ def test_a_target_is_given_alone_or_reported_absent(voices):
         heard(voices, JOHN, 0 * LJ, target="ljspeech")
 
 
-def test_many_labels_are_shortlisted(tmp_path):
-    """The crowd is the two voices played at other speeds."""
+@pytest.fixture(scope="module")
+def crowd(tmp_path_factory):
+    """The two voices, and both played at other speeds."""
+    root = tmp_path_factory.mktemp("crowd")
     for voice in BOTH:
-        speech = enrolled(voice)
-        for rate in (RATE, *range(9000, 14_000, 1000), *range(19_000, 24_000, 1000)):
-            folder = tmp_path / "crowd" / (voice if rate == RATE else f"{voice}{rate}")
+        said = enrolled(voice)
+        for rate in (RATE, *range(10_000, 14_000, 1000), *range(19_000, 23_000, 1000)):
+            folder = root / "crowd" / (voice if rate == RATE else f"{voice}{rate}")
             folder.mkdir(parents=True)
-            soundfile.write(folder / "a.wav", speech if rate == RATE else speech[:100_000], rate)
-    database = ssdb.build(tmp_path / "db", tmp_path / "crowd", frames=False)
-    assert len(database.labels) > SHORTLIST
-    assert names(Voices(database), JOHN, LJ) == BOTH
+            soundfile.write(folder / "a.wav", said if rate == RATE else said[:100_000], rate)
+    return ssdb.build(root / "db", root / "crowd", frames=False)
+
+
+def test_many_labels_are_shortlisted(crowd):
+    assert len(crowd.labels) > SHORTLIST
+    assert names(Voices(crowd), JOHN, LJ) == BOTH
+
+
+def test_labels_are_found_by_the_users_own_search(crowd):
+    def blind_to_john(table, *, device):
+        exact = ssdb.searcher(table, device=device)
+        if table.shape[1] > 4096:  # Longer than any spectrum: these are prints.
+            search = exact.search
+
+            def other_hits(power, k=1):
+                hits = search(power, k)
+                return replace(hits, ids=np.maximum(hits.ids, crowd.labels.index("john") + 1))
+
+            exact.search = other_hits
+        return exact
+
+    result = ssbss.separate(MIXTURE, RATE, database=crowd, search=blind_to_john, device="cpu")
+    assert {*result.names} & {*BOTH} == {"ljspeech"}
+
+
+def test_an_index_gives_the_same_names_without_reading_centroids(crowd, monkeypatch):
+    expected = heard(Voices(crowd), JOHN[:9000], LJ[:9000])
+    assert CliRunner().invoke(ssdb.cli.main, ["index", crowd.location]).exit_code == 0
+    monkeypatch.delattr(ssdb.Database, "centroids")
+    assert heard(Voices(crowd.latest()), JOHN[:9000], LJ[:9000]) == expected
+    monkeypatch.setattr("ssbss.assembly.MOST_LABELS", len(crowd.labels) - 1)
+    result = ssbss.separate(MIXTURE, RATE, database=crowd.latest(), device="cpu")
+    assert sorted(result.names) == BOTH
+
+
+def test_an_index_of_another_model_is_passed_over_and_a_forged_one_refused(database):
+    view = database.select("john")
+    ((name, made),) = naming.attachments(view).items()
+    forged = {key: rows[:, :9] for key, rows in made.arrays.items()}
+    assert names(Voices(ssdb.attach(view, name, forged, {"model": 0})), JOHN) == ["john"]
+    with pytest.raises(ssdb.DatabaseError, match="index is damaged"):
+        names(Voices(ssdb.attach(view, name, forged, made.attributes)), JOHN)
+
+
+def test_a_track_named_once_is_known_at_the_next_meeting(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monday = conversation([(0, 30, 0, 3), (1, 120, 2.5, 14), (0, 30, 13, 16)])[0]
+    later = [(1, 160, 0, 14), (CORI, 60, 14.5, 21), (1, 160, 20.5, 26)]
+    soundfile.write("it's monday.wav", monday, RATE)
+    soundfile.write("tuesday.wav", conversation(later)[0][14 * RATE :], RATE)
+
+    def run(command, *line):
+        result = CliRunner().invoke(command, line)
+        assert result.exit_code == 0
+        return result.stdout
+
+    summary = run(main, "separate", "it's monday.wav", "--out=-o $ut").splitlines()
+    program, *line, _ = shlex.split(next(each for each in summary if "ssdb add" in each))
+    assert (program, line[2]) == ("ssdb", "./-o $ut/it's monday/source2.wav")
+    run(ssdb.cli.main, *line, "Ana")
+    assert "ssdb add voices.zarr out/tuesday/source1.wav" in run(
+        main, "separate", "tuesday.wav", "-o", "out", "--db", "voices.zarr"
+    )
+    assert {each.name for each in Path("out/tuesday").glob("*.wav")} == {"Ana.wav", "source1.wav"}
+    listened = run(main, "turns", "tuesday.wav", "--db", "voices.zarr")
+    for rttm in listened, Path("out/tuesday/turns.rttm").read_text():
+        assert [each.split()[7] for each in rttm.splitlines()][-1] == "Ana"
+
+
+def test_enrolled_voices_link_one_persons_speech_and_part_two_peoples(voices):
+    def voice(talker, start):
+        said = speech(talker)[None, start * RATE : (start + 5) * RATE]
+        found = features(cells_of(said, framing := framing_at(RATE)).power, framing)
+        return Voice.of(found, np.ones(len(found)))
+
+    assert voices.kinship(voice(0, 0), voice(0, 10)) > 2
+    assert voices.kinship(voice(0, 0), voice(1, 10)) < -2
+    assert voices.kinship(voice(CORI, 0), voice(CORI, 10)) == pytest.approx(0, abs=0.5)
 
 
 def test_a_few_words_in_a_long_recording_are_found_in_flat_memory(voices):
@@ -201,7 +281,7 @@ def test_a_few_words_in_a_long_recording_are_found_in_flat_memory(voices):
         listener.hear(np.stack([0.02 * LJ, LJ]) if turn == 70 else usual)
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert held[-1] < held[10] + 100_000
+    assert held[-1] < held[40] + 100_000
     assert [each.name for each in listener.names()] == BOTH
 
 

@@ -1,4 +1,4 @@
-"""Fit the model that tells whether two pieces of speech are one person, in simulated rooms.
+"""Fit the voice model, which links pieces of speech and names tracks, in simulated rooms.
 
 SSBSS_DATA=DATA python tools/build_voice_model.py
 """
@@ -6,27 +6,22 @@ SSBSS_DATA=DATA python tools/build_voice_model.py
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import soundfile
 import soxr
 from scipy import fft, linalg
+from scipy.sparse.linalg import svds
 from scipy.special import softmax
 
 from build_speech_database import CREDIT
-from ssbss.talkers.voice import (
-    COARSE,
-    EDGES,
-    REACHES,
-    SOUNDS,
-    TABLE,
-    TRAITS,
-    Model,
-    cepstra,
-    deviations,
-    measure,
-)
+from ssbss.talkers import timbre, voice
+from ssbss.talkers.timbre import EDGES, FOCUS, REACHES, SPACING, TABLE, Model, unit
+from ssbss.talkers.voice import TRAITS
 from ssdb import Framing
+from ssdb.centroids import kmeans
+from ssdb.framing import power
 
 FRAMING = Framing(16_000, 1024, 512)
 SECONDS = FRAMING.hop / FRAMING.rate
@@ -45,11 +40,47 @@ COLOURED = 8
 """How many traits may depend on the microphone."""
 SHUNNED = 10
 """How much more than other variance the rest avoid it."""
-SHARED = 0.2
+SHARED = 0.3
 """The room and the noise are common to a recording: their variance, relative to people's."""
 
-Clip = tuple[np.ndarray, ...]
-"""For each frame: its bands or cepstra, how surely it is speech, and its pitch."""
+RIDGE = 0.5
+"""How much variance is added to each direction, relative to that of the words."""
+SOUNDS = (24, 64, 160)
+"""At each reach."""
+KINDS = 16
+ROOMS = 40
+"""Directions in which a print is turned down."""
+BYTES = ("rooms", "strangers")
+
+
+class Clip(NamedTuple):
+    """Frames, or the centroids of clean speech."""
+
+    levels: np.ndarray
+    pitch: np.ndarray
+    seconds: np.ndarray
+
+    @classmethod
+    def of(cls, power: np.ndarray) -> "Clip":
+        levels, pitch = timbre.measure(power.astype(np.float32), SPACING)
+        seconds = timbre.speaking(levels) * np.float32(SECONDS)
+        return cls(levels, pitch, seconds + np.float32(1e-5))  # Babble may drown a whole clip.
+
+    @classmethod
+    def enrolled(cls, dry: np.ndarray) -> "Clip":
+        frames = power(Framing().analyse(dry))[2:-2]
+        centroids, counts = kmeans(frames[frames.any(axis=1)], 128)
+        levels, pitch = voice.measure_centroids(centroids, Framing())
+        return cls(levels, pitch, np.float32(SECONDS * counts))
+
+    def coloured(self, gains: np.ndarray) -> "Clip":
+        return self._replace(levels=self.levels + np.log(gains, dtype=np.float32))
+
+    def summed(self, model: Model, pieces: int = 1) -> np.ndarray:
+        """(pieces, sounds, 1 + departures)."""
+        described = timbre.described(*self, np.ones_like(self.levels), model)
+        parts = (np.array_split(each, pieces) for each in described)
+        return np.array([*map(voice.summed, *parts)])
 
 
 def room(random: np.random.Generator) -> np.ndarray:
@@ -80,35 +111,43 @@ def heard(dry: np.ndarray, babble: np.ndarray, random: np.random.Generator) -> n
     return np.mean(abs(spectra + hiss * np.sqrt(noise / 2, dtype=np.float32)) ** 2, axis=0)
 
 
-def recordings(pool: Path, random: np.random.Generator) -> Iterator[np.ndarray]:
-    """Every person from each of `PLACES` places in turn."""
+def recordings(pool: Path, random: np.random.Generator) -> Iterator[list[Clip]]:
+    """Every person as enrolled, and then from each of `PLACES` places."""
     clips = [soundfile.read(path, dtype="float32")[0] for path in sorted(pool.glob("*.flac"))]
     spectra = (FRAMING.analyse(clip / clip.std()) for clip in clips[:40])
     babble = np.mean([np.mean(abs(each) ** 2, axis=0) for each in spectra], axis=0)
     for clip in clips:
         for speed in SPEEDS:
             dry = soxr.resample(clip, FRAMING.rate * speed, FRAMING.rate)
-            yield from (heard(dry, babble, random) for _ in range(PLACES))
+            placed = [Clip.of(heard(dry, babble, random)) for _ in range(PLACES)]
+            yield [Clip.enrolled(dry), *placed]
 
 
-def background(frames: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The gate and the means of a Gaussian mixture whose components share a covariance."""
-    coarse = frames[:, :COARSE].astype(np.float64)
-    means, weights = coarse[random.choice(len(coarse), SOUNDS)], np.full(SOUNDS, 1 / SOUNDS)
-    covariance, square = np.cov(coarse.T), coarse.T @ coarse / len(coarse)
-    for _ in range(20):
-        slopes = np.linalg.solve(covariance, means.T)
-        gate = np.vstack([slopes, np.log(weights) - (means.T * slopes).sum(axis=0) / 2])
-        shares = softmax(coarse @ gate[:-1] + gate[-1], axis=1)
-        weights, means = shares.mean(axis=0), shares.T @ coarse / shares.sum(axis=0)[:, None]
-        covariance = square - (means.T * weights) @ means
-    sounds = shares.T @ frames / shares.sum(axis=0)[:, None]
-    return gate.astype(np.float32), sounds.astype(np.float32)
+def background(clips: list[Clip], reach: int, count: int, random: np.random.Generator) -> Model:
+    """The sounds, by soft k-means on the sphere. The rest of the model is left empty."""
+    usual = np.mean([np.average(c.levels[:, :reach], 0, c.seconds) for c in clips], axis=0)
+    shapes, frames = [], []
+    for clip in clips:
+        levels = timbre.centred(clip.levels[:, :reach], clip.seconds, usual)
+        taken = np.flatnonzero(clip.seconds > SECONDS / 2)[::3]
+        shapes.append(timbre.shapes_of(levels, clip.seconds)[taken])
+        frames.append(np.hstack([levels - levels.mean(axis=1, keepdims=True), clip.pitch])[taken])
+    shapes, frames = np.concatenate(shapes), np.concatenate(frames)
+    centres = shapes[random.choice(len(shapes), count)]
+    for _ in range(12):
+        centres = unit(softmax(30 * shapes @ centres.T, axis=1).T @ shapes)
+    shares = softmax(FOCUS * shapes @ centres.T, axis=1)
+    sounds, common = shares.T @ frames / shares.sum(axis=0)[:, None], shares.mean(axis=0)
+    # The first kind is all sounds, and the others are the broadest contrasts among them.
+    kinds = np.linalg.eigh(scatter(shares / np.sqrt(common)))[1][:, : -KINDS - 1 : -1].T
+    kinds = (kinds / np.sqrt(common)).astype(np.float32)
+    return Model(usual, centres, sounds, common, kinds, *[np.empty(0)] * 8)
 
 
 def colouring(decibels: float, random: np.random.Generator) -> np.ndarray:
     """A smooth gain for each band."""
-    orders, centres = np.arange(1, 9), np.linspace(0, np.pi, REACHES[-1])
+    orders, pitches = np.arange(1, 9), np.log(EDGES[1:-1] + 1000)
+    centres = np.pi * (pitches - pitches[0]) / np.ptp(pitches)
     level = random.normal(0, decibels / orders**0.7) @ np.cos(np.outer(orders, centres))
     return 10 ** (level / 10)
 
@@ -118,31 +157,21 @@ def microphone(random: np.random.Generator) -> np.ndarray:
     return colouring(MICROPHONE_DB, random) / (1 + (random.uniform(20, 300) / EDGES[1:-1]) ** 4)
 
 
-def summed(clips: list[Clip], gate: np.ndarray, sounds: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The deviations of each (clip, piece) summed over its speech, and the seconds of that."""
-    sums, seconds = [], []
-    for each, speech, pitch in clips:
-        piece = np.arange(len(each)) * PIECES // len(each)
-        weights = (piece == np.arange(PIECES)[:, None]) * speech * SECONDS
-        sums.append(weights @ deviations(each, pitch, gate, sounds))
-        seconds.append(weights.sum(axis=1, keepdims=True) + 1e-6)
-    return np.array(sums), np.array(seconds)
-
-
-def fit(measured: list[Clip], reach: int, random: np.random.Generator) -> Model:
+def with_traits(model: Model, measured: list[Clip], random: np.random.Generator) -> Model:
     """Discriminant analysis, with the variance split into recording, person, place and words."""
-    clips, coloured = [], []
-    for bands, speech, pitch in measured:
-        placed = bands * colouring(PLACE_DB, random)
-        for group, each in ((clips, placed), (coloured, placed * microphone(random))):
-            group.append((cepstra(each[:, :reach].astype(np.float32)), speech, pitch))
-    frames = np.concatenate([each[speech > 0.5][::12] for each, speech, _ in coloured])
-    gate, sounds = background(frames, random)
 
-    sums, seconds = summed(clips, gate, sounds)
+    def summed(clips: list[Clip]) -> tuple[np.ndarray, np.ndarray]:
+        """The sums of each (clip, piece) by kind of sound, and its seconds."""
+        sums = np.array([each.summed(model, PIECES) for each in clips])
+        seconds = sums[..., 0].sum(axis=-1, keepdims=True) + 1e-6
+        return (model.kinds @ sums).reshape(len(clips), PIECES, -1).astype(float), seconds
+
+    clips = [each.coloured(colouring(PLACE_DB, random)) for each in measured]
+    coloured = [each.coloured(microphone(random)) for each in clips]
+    sums, seconds = summed(clips)
     means = sums.sum(axis=1) / seconds.sum(axis=1)
     words = scatter((sums - seconds * means[:, None]) / np.sqrt(seconds)) * PIECES / (PIECES - 1)
-    shifts = summed(coloured, gate, sounds)[0].sum(axis=1) / seconds.sum(axis=1) - means
+    shifts = summed(coloured)[0].sum(axis=1) / seconds.sum(axis=1) - means
     recording = scatter(shifts)
     means = means.reshape(-1, PLACES, means.shape[-1])
     people, mean = means.mean(axis=1), means.mean(axis=(0, 1))
@@ -150,10 +179,8 @@ def fit(measured: list[Clip], reach: int, random: np.random.Generator) -> Model:
     person = scatter(people - mean) - place / PLACES - words / seconds.sum(axis=1).mean()
 
     # A few hundred people cannot vouch for the directions in which little varies.
-    spread = np.mean([each.std(axis=0) for each, _, _ in clips], axis=0)
-    others = len(mean) - len(spread) - SOUNDS * COARSE
-    units = np.r_[np.full(others, 0.25), spread, np.tile(spread[:COARSE] / 2, SOUNDS)] ** 2
-    words += np.mean(np.diag(words) / units) * np.diag(units)
+    units = np.diag(words)
+    words += RIDGE * np.diag(units + units.mean()) / 2
 
     # Traits are scored one by one, so the microphone's colouring is kept to a few of them.
     within = place + words / TYPICAL
@@ -164,8 +191,28 @@ def fit(measured: list[Clip], reach: int, random: np.random.Generator) -> Model:
     projection /= np.sqrt(np.diag(projection.T @ words @ projection))
     projection = projection.astype(np.float16)
     parts = (recording + SHARED * person, person, place)
-    variances = (np.diag(projection.T @ each @ projection) for each in parts)
-    return Model(gate, sounds, projection, mean @ projection, *variances)
+    recording, person, place = (np.diag(projection.T @ each @ projection) for each in parts)
+    return model._replace(
+        projection=projection,
+        mean=mean @ projection,
+        recording=recording,
+        person=person,
+        place=place,
+    )
+
+
+def with_prints(model: Model, people: list[list[Clip]]) -> Model:
+    """The directions in which one person's prints differ most, and those of the real people."""
+    rough = np.array([[voice.rough_print(c.summed(model)[0], model) for c in p] for p in people])
+    # Enrolment counts as much as all the places together.
+    moves = (rough - (rough[:, :1] + rough[:, 1:].mean(axis=1, keepdims=True)) / 2).reshape(
+        -1, rough.shape[-1]
+    )
+    _, sizes, directions = svds(moves, ROOMS + 1, random_state=0)
+    rooms = directions[1:] * np.sqrt(1 - sizes[0] / sizes[1:, None])
+    model = model._replace(centre=rough.mean(axis=(0, 1)), rooms=rooms)
+    real = rough[SPEEDS.index(1) :: len(SPEEDS), 0]
+    return model._replace(strangers=voice.print_of(real, model))
 
 
 def discriminants(between: np.ndarray, within: np.ndarray, count: int) -> np.ndarray:
@@ -177,16 +224,25 @@ def scatter(rows: np.ndarray) -> np.ndarray:
     return rows.T @ rows / len(rows)
 
 
+def fitted(people: list[list[Clip]], random: np.random.Generator) -> dict[str, np.ndarray]:
+    table, clips = {}, [clip for person in people for clip in person]
+    placed = [clip for person in people for clip in person[1:]]
+    for reach, sounds in zip(REACHES, SOUNDS, strict=True):
+        model = background(clips[::5], reach, sounds, random)
+        model = with_prints(with_traits(model, placed, random), people)
+        for name, values in model._asdict().items():
+            if name in BYTES:
+                steps = table[f"{name}{reach}-steps"] = abs(values).max(1, keepdims=True) / 63
+                values = np.round(values / steps).astype(np.int8)
+            table[f"{name}{reach}"] = values
+    return table
+
+
 def main() -> None:
     pool, random = Path(os.environ["SSBSS_DATA"]) / "speech" / "pool", np.random.default_rng(0)
-    measured = [measure(power, FRAMING) for power in recordings(pool, random)]
-    table = {
-        f"{name}{reach}": values
-        for reach in REACHES
-        for name, values in fit(measured, reach, random)._asdict().items()
-    }
-    np.savez_compressed(TABLE, **table, credit=CREDIT)
-    print(f"{TABLE}: {len(measured) // PLACES} voices")
+    people = list(recordings(pool, random))
+    np.savez_compressed(TABLE, **fitted(people, random), credit=CREDIT)
+    print(f"{TABLE}: {len(people)} voices")
 
 
 if __name__ == "__main__":

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import click
 
+import ssdb
 import ssdb_faiss
 from ssdb.cli.common import counted, device_option, json_option, print_json, progress, say
-from ssdb.cli.querying import labels_option, searchable
+from ssdb.cli.querying import labels_option
 
 
 @click.command()
@@ -19,11 +20,14 @@ from ssdb.cli.querying import labels_option, searchable
     show_default=True,
     help="The share of searches that must find the true best entry.",
 )
+@click.option("--voices-only", is_flag=True, help="Index no frames: names need none.")
 @labels_option
 @device_option
 @json_option
-def index(db: str, recall: float, labels: Sequence[str], device: str, as_json: bool) -> None:
-    """Store an index for --search faiss.
+def index(
+    db: str, recall: float, voices_only: bool, labels: Sequence[str], device: str, as_json: bool
+) -> None:
+    """Store an index of the frames for --search faiss, and of the voices for names.
 
     Run it again after adding or removing audio.
 
@@ -31,9 +35,20 @@ def index(db: str, recall: float, labels: Sequence[str], device: str, as_json: b
     Examples:
       ssdb index voices.zarr
       ssdb index voices.zarr --recall 0.99
+      ssdb index voices.zarr --voices-only
     """
-    database = searchable(db, labels)
+    from ssbss import naming
+
+    database = ssdb.open(db).select(labels) if labels else ssdb.open(db)
     began = time.perf_counter()
+    if voices_only or not database.keeps_frames:
+        naming.index(database)
+        seconds, voices = time.perf_counter() - began, len(database.labels)
+        if as_json:
+            print_json({"database": database.location, "voices": voices, "seconds": seconds})
+        else:
+            say(f"{database.location}: {counted(voices, 'voice')} indexed in {seconds:.1f} s")
+        return
     with progress(bar_format="{desc}") as bar:
         made = ssdb_faiss.index(database, recall, device=device, watch=bar.set_description_str)
     seconds, entries = time.perf_counter() - began, database.shape[0]

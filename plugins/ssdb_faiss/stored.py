@@ -56,8 +56,12 @@ class Index:
 
 
 def save(db: ssdb.Database, index: Index) -> None:
+    """With the voices' prints, so that one command prepares a database for every search."""
+    from ssbss.naming import attachments
+
     facts = {"effort": index.effort, "recall": index.recall}
-    ssdb.attach(db, _name(db), vars(index.map) if index.map else {}, facts)
+    arrays = vars(index.map) if index.map else {}
+    ssdb.attach(db, _name(db), arrays, facts, also=attachments(db))
 
 
 def load(db: ssdb.Database) -> Index | None:

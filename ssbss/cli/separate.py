@@ -1,5 +1,9 @@
 """`ssbss separate`."""
 
+import os
+import shlex
+import subprocess
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
@@ -119,6 +123,7 @@ def separate(
     else:
         for each in done:
             print_outputs(each)
+        _suggest_naming(done, options["database"])
     failed = [each.problem for each in done if each.problem]
     if failed and len(done) > 1:
         click.echo(f"{len(failed)} of {counted(len(done), 'file')} failed:", err=True)
@@ -141,6 +146,37 @@ def print_outputs(done: "Separated", indent: str = "") -> None:
         say(f"{indent}{file}")
     if done.gain != 1:
         say(f"{done.mix}: all sources were multiplied by {done.gain:.3g} to fit FLAC's range")
+
+
+def _suggest_naming(done: list["Separated"], database: str | None) -> None:
+    """Show how to enrol a track that has no name: of all such, the one with the most speech."""
+    from ..naming.listener import NUMBERED
+
+    unnamed = [
+        (talk_time(each.turns, source), file)
+        for each in done
+        for source, (file, voice) in enumerate(zip(each.files, each.voices, strict=False))
+        if NUMBERED(voice.name) and not voice.confidence and talk_time(each.turns, source)
+    ]
+    if not unnamed or "://" in (database or ""):
+        return
+    where, file = (_quoted(each) for each in (database or "voices.zarr", max(unnamed)[1]))
+    say("To have somebody named in later recordings, enrol their track:")
+    say(f"  ssdb add {where} {file} --label NAME")
+    if database is None:
+        say(f"and separate those with --db {where}")
+
+
+def _quoted(path: str | Path) -> str:
+    """As one word for the shell, which is not taken for an option."""
+    text = os.fspath(path)
+    text = f".{os.sep}{text}" if text.startswith("-") else text
+    if os.name == "nt":
+        return subprocess.list2cmdline([text])
+    if ssdb.printable(text) == text:
+        return shlex.quote(text)
+    # No terminal is sent control characters, so they are spelled as the shell reads them.
+    return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(text)) + "'"
 
 
 def _duration(seconds: float) -> str:

@@ -7,6 +7,7 @@ import click
 import ssdb
 from ssdb.cli.common import json_option, print_json, progress, say
 
+from .separate import database_option
 from .shared import (
     BAR,
     channels_option,
@@ -23,6 +24,7 @@ from .shared import (
 @click.argument("mixes", metavar="MIX...", nargs=-1, required=True)
 @together_option
 @count_options
+@database_option
 @channels_option
 @json_option
 def turns(mixes: tuple[str, ...], together: bool, as_json: bool, **options: Any) -> None:
@@ -31,6 +33,7 @@ def turns(mixes: tuple[str, ...], together: bool, as_json: bool, **options: Any)
     \b
     Examples:
       ssbss turns meeting.wav > meeting.rttm
+      ssbss turns meeting.wav --db voices.zarr
       ssbss separate meeting.wav -o out --turns meeting.rttm
     """
     from ..output.files import problem_with
@@ -45,11 +48,11 @@ def turns(mixes: tuple[str, ...], together: bool, as_json: bool, **options: Any)
             f"these are {len(others) + 1} recordings: give one at a time, "
             "or with --together the files of one"
         )
-    driver, mix = Separator(device="cpu", **options).driver, path_of(given)
+    separator, mix = Separator(device="cpu", **options), path_of(given)
     try:
         with progress(total=1, bar_format=BAR) as bar, opened(given) as source:
-            recording = driver.checked(source, name_of(given))
-            meeting = driver.listen(recording, bar.update)
+            recording = separator.driver.checked(source, name_of(given))
+            meeting = separator.meeting(recording, bar.update)
     except ssdb.Error as error:
         raise ssdb.Error(problem_with(mix, error)) from error
     if as_json:

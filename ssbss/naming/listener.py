@@ -1,10 +1,8 @@
 """Giving each output of one recording a name of its own."""
 
-import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import chain, count
 
 import numpy as np
@@ -12,27 +10,10 @@ import numpy as np
 from ssdb import safe_filename
 
 from ..errors import TargetAbsentError
-from .odds import log_odds
 from .sample import Sample
-from .voices import Voices
+from .voices import Named, Voices
 
-LEAST_CONFIDENCE = 0.55
-MOST_CONFIDENCE = 0.99
-"""Some strangers sound just like an enrolled voice, so no match is certain."""
-
-_NUMBERED = re.compile(r"source\d+").fullmatch
-
-
-@dataclass(frozen=True)
-class Named:
-    """Who speaks in one output."""
-
-    source: int
-    """The output's index."""
-    name: str
-    """A label, or "source1", "source2" and so on."""
-    confidence: float | None
-    """The probability that the label is right, or None if nobody was recognised."""
+NUMBERED = re.compile(r"source\d+").fullmatch
 
 
 class Listener:
@@ -42,6 +23,7 @@ class Listener:
         self._voices, self._sources, self._target = voices, sources, target
         self._labels = voices.labels if voices else ()
         self._sample = Sample(sources, rate) if self._labels else None
+        self._taken = [label for label in self._labels if NUMBERED(label.casefold())]
         if voices and self._labels:
             voices.load()
 
@@ -57,7 +39,9 @@ class Listener:
         """
         if self._target is not None and self._target in given:
             return [Named(given.index(self._target), self._target, None)]
-        recognised = self._recognised()
+        recognised = []
+        if self._voices and self._sample:
+            recognised = self._voices.recognised(self._sample.voices(), self._target)
         if self._target is not None:
             if wanted := [each for each in recognised if each.name == self._target]:
                 return wanted
@@ -68,7 +52,7 @@ class Listener:
             )
         order = range(self._sources) if order is None else order
         # A label that is only a number says less than the voice does.
-        chosen = [Named(n, label, None) for n, label in enumerate(given) if not _NUMBERED(label)]
+        chosen = [Named(n, label, None) for n, label in enumerate(given) if not NUMBERED(label)]
         chosen += [each for each in recognised if each.source in order]
         chosen += [Named(source, label, None) for source, label in enumerate(given)]
         named: dict[int, Named] = {}
@@ -80,28 +64,10 @@ class Listener:
         for place, source in enumerate(order):
             if source not in named:
                 numbers = chain([place + 1], count(len(order) + 1))
-                taken = [*self._labels, *(other.name for other in named.values())]
+                taken = [*self._taken, *(other.name for other in named.values())]
                 name = _first_free((f"source{number}" for number in numbers), taken)
                 named[source] = Named(source, name, None)
         return [named[source] for source in order]
-
-    def _recognised(self) -> list[Named]:
-        """Surest first. A label that several outputs claim goes to the surest of them."""
-        if not (self._voices and self._sample):
-            return []
-        claims = []
-        for source, speech in enumerate(self._sample.speech()):
-            if speech:
-                scores = self._voices.scores(speech, self._target)
-                odds = log_odds(scores, len(speech.levels), len(self._labels), self._target)
-                label = max(odds, key=odds.__getitem__)
-                claims.append((-odds[label], source, label))
-        found: dict[str, Named] = {}
-        for against, source, label in sorted(claims):
-            confidence = min((1 - math.tanh(against / 2)) / 2, MOST_CONFIDENCE)
-            if confidence >= LEAST_CONFIDENCE:
-                found.setdefault(label, Named(source, label, confidence))
-        return list(found.values())
 
 
 def _first_free(choices: Iterable[str], taken: Iterable[str]) -> str:

@@ -1,95 +1,161 @@
-"""How much better each enrolled voice matches some speech than strangers do."""
+"""Which enrolled voice some speech is, if any."""
 
 import math
 import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ssdb import Database
+import ssdb
+from ssdb import Database, Factory, Strategy
 
-from .cohort import cohort
-from .likeness import Query
-from .sample import Speech
-from .timbre import pooled_centroids, reach_of
+from ..talkers.timbre import models, unit
+from ..talkers.voice import Voice
+from .prints import Prints, prints_of
 
-SHORTLIST = 4
-"""How many of the closest voices are judged in full."""
-APPEAL = 0.21
-"""How much of a voice's likeness to strangers is taken off its scores."""
-RICHNESS = 0.053
-"""How scores grow with the log of a voice's number of centroids, whoever speaks."""
-SHRINKAGE = 0.42
-"""Noise lowers the likeness of strangers, and with this power of it the lead over them."""
-LOWEST_BAR = 0.3
-"""Strangers match even noisy speech about this well."""
-REPETITION = 0.55
-"""Speech is seldom this much more like a few of its own frames than like its speaker's voice."""
+SHORTLIST = 12
+"""How many of the search's hits are judged in full."""
+RIVALS = 5
+"""A print's nearest strangers, whose likeness a match has to beat."""
+SHARPNESS = 78.0
+"""Log odds per unit of that lead."""
+EVEN = -0.103
+"""The lead at which a lone enrolled voice and a stranger are equally likely, for a second."""
+LENGTH = 0.01
+"""How that grows with the log of the seconds: they also show a like stranger's likeness better."""
+LEAST_CONFIDENCE = 0.55
+MOST_CONFIDENCE = 0.99
+"""Some strangers sound just like an enrolled voice, so no match is certain."""
+KIN = 50.0
+"""The most that enrolled voices can say for or against one person, as odds."""
+KNOWABLE = 2.0
+"""Seconds of speech from which they say anything."""
 
-_EXAMPLE_EVERY = 16
-_TYPICAL_BAR = 0.42
-_TYPICAL_APPEAL = 0.83
-_TYPICAL_CENTROIDS = 128
+_APPEAL = 0.5
+"""How much of an enrolled voice's own likeness to strangers is taken off too."""
+_ONESELF = 0.6
+"""A stranger who is this alike is the very person."""
+_CONTRAST = 8
+"""Nepers per unit of a print, as a spectrum. Small divergences are then squared distances."""
+
+
+@dataclass(frozen=True)
+class Named:
+    """Who speaks in one output."""
+
+    source: int
+    """The output's index."""
+    name: str
+    """A label, or "source1", "source2" and so on."""
+    confidence: float | None
+    """The probability that the label is right, or None if nobody was recognised."""
 
 
 class Voices:
-    """A database's voices, prepared when they are first needed. Threads can share it."""
+    """A database's voices, prepared when they are first needed. Threads can share it.
 
-    def __init__(self, database: Database) -> None:
+    `search` finds labels: it is given a table with each one's print in the form of a spectrum.
+    """
+
+    def __init__(self, database: Database, search: str | Factory = "exact") -> None:
         self.labels = database.labels
-        self._database = database
+        self._database, self._search = database, search
         self._lock = threading.Lock()
-        self._levels: dict[str, np.ndarray] = {}
-        self._reaches: dict[str, int] = {}
-        self._timbres: dict[tuple[str, int], np.ndarray] = {}
-        self._handicaps: dict[tuple[str, int], float] = {}
+        self._prints: Prints = []
+        self._chances = WeakKeyDictionary[Voice, dict[str, float]]()
+        self._reaches = np.empty(0, int)
+        self._tables: dict[tuple[int, bool], tuple[np.ndarray, Strategy | None]] = {}
 
-    def __reduce__(self) -> tuple[type["Voices"], tuple[Database]]:
-        return Voices, (self._database,)
-
-    def scores(self, speech: Speech, expected: str | None = None) -> dict[str, float]:
-        """For the closest labels and the expected one, the lead over strangers less a handicap."""
-        self.load()
-        reaches = {label: min(speech.reach, own) for label, own in self._reaches.items()}
-        leads: dict[str, float] = {}
-        for reach in sorted(set(reaches.values())):
-            leads |= self._leads(speech, reach, [k for k in reaches if reaches[k] == reach])
-        closest = sorted(leads, key=leads.__getitem__, reverse=True)[:SHORTLIST]
-        return {
-            label: leads[label] - self._handicap(label, reaches[label])
-            for label in [*closest, *filter(None, [expected])]
-        }
-
-    def _leads(self, speech: Speech, reach: int, labels: list[str]) -> dict[str, float]:
-        """Each label's likeness above that of strangers and of sounds that are not speech."""
-        timbres = cohort(reach).timbres(speech.levels)
-        query = Query(timbres, speech)
-        bar = max(cohort(reach).bar(query), _not_speech(query, timbres), LOWEST_BAR)
-        gain = (_TYPICAL_BAR / bar) ** SHRINKAGE
-        return {label: gain * (query.likeness(self._voice(label, reach)) - bar) for label in labels}
+    def __reduce__(self) -> tuple[type["Voices"], tuple[Database, str | Factory]]:
+        return Voices, (self._database, self._search)
 
     def load(self) -> None:
         """Read them now, after which the database may change."""
         with self._lock:
-            if not self._levels:
-                levels, rate = dict(pooled_centroids(self._database)), self._database.framing.rate
-                self._reaches = {label: reach_of(own, rate) for label, own in levels.items()}
-                self._levels = levels
+            if not self._prints:
+                self._prints = prints_of(self._database)
+                self._reaches = np.sum([rows.any(axis=1) for rows in self._prints], axis=0)
 
-    def _voice(self, label: str, reach: int) -> np.ndarray:
-        if (label, reach) not in self._timbres:
-            self._timbres[label, reach] = cohort(reach).timbres(self._levels[label])
-        return self._timbres[label, reach]
+    def recognised(
+        self, voices: Sequence[Voice | None], expected: str | None = None
+    ) -> list[Named]:
+        """Surest first. A label that several voices claim goes to the surest of them."""
+        claims = [
+            (-chance, source, label)
+            for source, voice in enumerate(voices)
+            if voice
+            for label, chance in self.chances(voice, expected).items()
+            if chance >= LEAST_CONFIDENCE
+        ]
+        found: dict[str, Named] = {}
+        for against, source, label in sorted(claims):
+            found.setdefault(label, Named(source, label, min(-against, MOST_CONFIDENCE)))
+        return list(found.values())
 
-    def _handicap(self, label: str, reach: int) -> float:
-        """How far that voice flatters just anyone."""
-        if (label, reach) not in self._handicaps:
-            appeal = cohort(reach).appeal(self._voice(label, reach)) - _TYPICAL_APPEAL
-            richness = math.log(len(self._levels[label]) / _TYPICAL_CENTROIDS)
-            self._handicaps[label, reach] = APPEAL * appeal + RICHNESS * richness
-        return self._handicaps[label, reach]
+    def chances(self, voice: Voice, expected: str | None = None) -> dict[str, float]:
+        """For the closest labels, the probability that each speaks. The rest is a stranger's.
+
+        The labels together are as likely as a stranger, and so is the `expected` one alone.
+        """
+        leads = self.leads(voice, expected)
+        even = EVEN + LENGTH * math.log(max(voice.seconds, 1))
+        logits = {
+            label: SHARPNESS * (lead - even) - math.log(len(self.labels)) * (label != expected)
+            for label, lead in leads.items()
+        }
+        total = np.logaddexp.reduce([0, *logits.values()])
+        return {label: math.exp(logit - total) for label, logit in logits.items()}
+
+    def kinship(self, first: Voice, second: Voice) -> float:
+        """The log likelihood ratio of one person against two, from whom each sounds like."""
+        if min(first.seconds, second.seconds) < KNOWABLE or not self.labels:
+            return 0.0
+        for voice in first, second:
+            if voice not in self._chances:
+                self._chances[voice] = self.chances(voice)
+        one, other = self._chances[first], self._chances[second]
+        both = sum(chance * other.get(label, 0) for label, chance in one.items())
+        neither = (1 - sum(one.values())) * (1 - sum(other.values()))
+        # Two strangers say nothing, and neither do more labels make a match surer than its voices.
+        return math.log(max(both * KIN + neither, 1 / KIN))
+
+    def leads(self, voice: Voice, expected: str | None = None) -> dict[str, float]:
+        """For the closest labels and the expected one, the likeness above that of strangers."""
+        self.load()
+        leads: dict[str, float] = {}
+        for reach in range(voice.reaches):
+            rows, strategy = self._table(reach, is_widest=reach + 1 == voice.reaches)
+            if strategy:
+                heard = voice.print(reach)[None]
+                hits = strategy.search(_as_spectra(heard), min(SHORTLIST, len(rows)))
+                close = set(rows[np.asarray(hits.ids[0])].tolist())
+                if expected is not None and (row := self.labels.index(expected)) in rows:
+                    close.add(row)
+                prints = unit(self._prints[reach][sorted(close)].astype(np.float32))
+                lead = prints @ heard[0] - _bar(heard, reach) - _APPEAL * _bar(prints, reach)
+                leads |= zip((self.labels[n] for n in sorted(close)), lead.tolist(), strict=True)
+        return leads
+
+    def _table(self, reach: int, is_widest: bool) -> tuple[np.ndarray, Strategy | None]:
+        """The labels that a voice is compared with at that reach: the widest that both have."""
+        with self._lock:
+            if (reach, is_widest) not in self._tables:
+                wanted = self._reaches > reach if is_widest else self._reaches == reach + 1
+                rows, strategy = np.flatnonzero(wanted), None
+                if len(rows):
+                    table = _as_spectra(unit(self._prints[reach][rows].astype(np.float32)))
+                    strategy = ssdb.searcher(table, self._search, device="cpu")
+                self._tables[reach, is_widest] = rows, strategy
+            return self._tables[reach, is_widest]
 
 
-def _not_speech(query: Query, timbres: np.ndarray) -> float:
-    """A steady noise is like its own mean, and a tune is like a few of its own notes."""
-    steady = query.likeness(timbres.mean(axis=1, keepdims=True))
-    return max(steady, query.likeness(timbres[:, ::_EXAMPLE_EVERY]) - REPETITION)
+def _as_spectra(prints: np.ndarray) -> np.ndarray:
+    return np.exp(_CONTRAST * prints, dtype=np.float32)
+
+
+def _bar(prints: np.ndarray, reach: int) -> np.ndarray:
+    """Each one's likeness to the nearest strangers: some voices resemble just anyone."""
+    likeness = prints @ models()[reach].strangers.T
+    return np.sort(likeness * (likeness < _ONESELF))[:, -RIVALS:].mean(axis=1)

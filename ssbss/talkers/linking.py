@@ -30,6 +30,9 @@ of two, since it was fitted to no longer speech."""
 _KNOWN = 10.0
 _REMEMBERED = 64
 
+Kinship = Callable[[Voice, Voice], float]
+"""The evidence from voices that were enrolled: two that match the same one are one person."""
+
 
 class Piece(NamedTuple):
     """Speech from one place without a pause."""
@@ -62,8 +65,14 @@ class Talker:
 class Judge:
     """Weighs talkers, given the likeness of any two places. If `seated`, nobody moves."""
 
-    def __init__(self, likeness: Callable[[int, int], float], *, seated: bool = False) -> None:
-        self._likeness, self._seated = likeness, seated
+    def __init__(
+        self,
+        likeness: Callable[[int, int], float],
+        *,
+        seated: bool = False,
+        kinship: Kinship | None = None,
+    ) -> None:
+        self._likeness, self._seated, self._kinship = likeness, seated, kinship
 
     def _tie(self, first: Piece, second: Piece) -> float:
         return SHARPNESS * (self._likeness(first.place, second.place) - SAME_SEAT)
@@ -72,6 +81,8 @@ class Judge:
         """`clash` is the evidence from their speaking at once."""
         known = min(first.voice.seconds, second.voice.seconds, _KNOWN) / _KNOWN
         voice = same_voice(first.voice, second.voice) * (1 + FAMILIAR * known)
+        if self._kinship:
+            voice += self._kinship(first.voice, second.voice)
         moving = inf if self._seated else MOVING[0] + known * (MOVING[1] - MOVING[0])
         moving += max(clash - AT_ONCE, 0)  # Nobody has moved between places that sound at once.
         return voice + self._seating(first, second, moving) + NEWCOMER - min(clash, AT_ONCE)
