@@ -24,6 +24,7 @@ from ..search.ladder import Ladder, Rung
 from ..settings import Settings, checked_rate
 from ..talkers import rttm
 from ..talkers.activity import TrackTurns
+from ..talkers.linking import Kinship
 from ..talkers.listening import listen
 from ..talkers.turns import Meeting, Turn
 from .blind import Blind
@@ -53,6 +54,9 @@ _MASK_MILLISECONDS = 128
 
 class Driver:
     """Settings, with what they need prepared for each sample rate when it first comes up."""
+
+    kinship: Kinship | None = None
+    """Set where there are enrolled voices, which then help to count."""
 
     def __init__(self, settings: Settings, database: Source, device: Device) -> None:
         self._settings, self._database, self._device = settings, database, device
@@ -152,8 +156,8 @@ class Driver:
                 yield block
                 watch(block.shape[1] / recording.samples)
 
-        single = recording.channels.single()
-        return listen(blocks(), recording.samples, recording.rate, *self._settings.bounds, single)
+        known = *self._settings.bounds, recording.channels.single(), self.kinship
+        return listen(blocks(), recording.samples, recording.rate, *known)
 
     def _recounted(self, recording: Recording, meeting: Meeting) -> Meeting | Blind:
         """The meeting, unless it is a clip whose talkers were too seldom alone to be counted."""

@@ -12,7 +12,7 @@ from ssdb import Framing
 from . import activity, pieces, voice
 from .cells import Cells, Chunker, Votes, framing_at, narrowed
 from .grouping import Grouping
-from .linking import Judge, Talker
+from .linking import Judge, Kinship, Talker
 from .places import find_places
 from .room import Room
 from .sorting import sorted_out
@@ -41,6 +41,7 @@ def listen(
     least: int = 1,
     most: int = MOST_TALKERS,
     single: Sequence[tuple[int, int]] = (),
+    kinship: Kinship | None = None,
 ) -> Meeting:
     """Blocks are (mics, samples) at about unit level. In the `single` spans, only one mic works.
 
@@ -52,7 +53,7 @@ def listen(
     chunker = Chunker(framing, max(1, -(-frames // count)))
     for cells in chain((c for b in blocks for c in chunker.add(narrowed(b))), chunker.rest()):
         hearing.add(cells)
-    spans = [np.array(each.spans) for each in hearing.talkers(least, most)]
+    spans = [np.array(each.spans) for each in hearing.talkers(least, most, kinship)]
     meeting = Meeting.of(activity.turns_of(spans, framing, samples))
     music = activity.turns_of(
         [activity.joined(np.concatenate(hearing.music), DROWNED)], framing, samples
@@ -109,8 +110,8 @@ class _Hearing:
         staying = Judge(self._room.likeness, seated=True)
         return Grouping.of(self._parts, self._clashes).merged(staying, above, least, _UNDECIDED)
 
-    def talkers(self, least: int, most: int) -> list[Talker]:
-        judge = Judge(self._room.likeness)
+    def talkers(self, least: int, most: int, kinship: Kinship | None) -> list[Talker]:
+        judge = Judge(self._room.likeness, kinship=kinship)
         found = self._seated(0, least).reseated(judge, least, most).reconsidered(judge)
         found = found.merged(judge, 0, least, most).merged(judge, CERTAIN, 1, most)
         talkers = [each for each in found.talkers if each.voice.seconds >= WORD]
