@@ -38,6 +38,7 @@ MEASURED = "head", "lab"
 
 Responses = list[np.ndarray]
 """Each (taps, microphones)."""
+Phrases = Iterator[tuple[np.ndarray, Path]]
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,7 @@ class Turn(NamedTuple):
     talker: int
     start: int
     speech: np.ndarray
+    file: Path
 
 
 def rendered(
@@ -125,12 +127,21 @@ def rendered(
     for number, talkers in enumerate(scene.talkers[:most]):
         case = Case(scene, out / name, f"{number:02}")
         if not case.rttm.exists():
-            rng = np.random.default_rng([seed, list(SCENES).index(name), number])
-            _render(case, talkers, seconds * RATE, data, rng)
+            render(case, talkers, seconds * RATE, data, _generator(seed, name, number))
         yield case
 
 
-def _phrases(files: Sequence[Path], rng: Generator) -> Iterator[np.ndarray]:
+def used(name: str, data: Path, seed: int, seconds: int, number: int) -> set[Path]:
+    """The files of speech that are heard in one of a scene's cases."""
+    talkers, rng = SCENES[name].talkers[number], _generator(seed, name, number)
+    return {turn.file for turn in _script(talkers, seconds * RATE, data, rng)[1]}
+
+
+def _generator(seed: int, name: str, number: int) -> Generator:
+    return np.random.default_rng([seed, list(SCENES).index(name), number])
+
+
+def _phrases(files: Sequence[Path], rng: Generator) -> Phrases:
     """Runs of speech between pauses, from half a second to eight, at unit level."""
     for path in cycle(files):
         speech = soundfile.read(path)[0]
@@ -140,10 +151,10 @@ def _phrases(files: Sequence[Path], rng: Generator) -> Iterator[np.ndarray]:
             phrase = speech[max(run.start - 3, 0) * 160 : (run.stop + 3) * 160][: 8 * RATE]
             if len(phrase) >= RATE // 2 and phrase.std() > 0.3 * speech.std():
                 ramp = np.minimum(np.arange(len(phrase)) / 160, 1)
-                yield phrase / speech.std() * ramp * ramp[::-1]
+                yield phrase / speech.std() * ramp * ramp[::-1], path
 
 
-def _converse(voices: Sequence[Iterator[np.ndarray]], length: int, rng: Generator) -> list[Turn]:
+def _converse(voices: Sequence[Phrases], length: int, rng: Generator) -> list[Turn]:
     """Turns with gaps, interruptions and asides. Some talk far more than others."""
     share = rng.uniform(1, 4, len(voices))
     turns, free, floor, last = [], np.zeros(len(voices), int), RATE, -1
@@ -151,10 +162,11 @@ def _converse(voices: Sequence[Iterator[np.ndarray]], length: int, rng: Generato
         odds = share * np.where(np.arange(len(voices)) == last, 0.5, 1)
         who = rng.choice(len(voices), p=odds / odds.sum())
         gap = rng.uniform(0.1, 1.2) if rng.random() < 0.45 else -rng.uniform(0.3, 2.5)
-        start, speech = max(floor + int(gap * RATE), free[who] + RATE // 3), next(voices[who])
+        start = max(floor + int(gap * RATE), free[who] + RATE // 3)
+        speech, file = next(voices[who])
         if start + len(speech) > length - RATE:
             return turns
-        turns.append(Turn(int(who), start, speech))
+        turns.append(Turn(int(who), start, speech, file))
         free[who] = start + len(speech)
         floor, last = max(floor, free[who]), who
 
@@ -238,8 +250,9 @@ def _write_devices(folder: Path, mix: np.ndarray, rng: Generator) -> None:
         _write(folder / f"phone{number}.wav", own * 10 ** rng.uniform(-0.5, 0), rate)
 
 
-def _render(case: Case, talkers: int, length: int, data: Path, rng: Generator) -> None:
-    scene, speech = case.scene, data / "speech"
+def _script(talkers: int, length: int, data: Path, rng: Generator) -> tuple[np.ndarray, list[Turn]]:
+    """Who is there, and what they say."""
+    speech = data / "speech"
     people = rng.choice(sorted(each.name for each in (speech / "test").iterdir()), talkers, False)
     voices = [
         _phrases(
@@ -253,6 +266,11 @@ def _render(case: Case, talkers: int, length: int, data: Path, rng: Generator) -
         for talker in range(talkers)
     ):
         turns = _converse(voices, length, rng)
+    return people, turns
+
+
+def render(case: Case, talkers: int, length: int, data: Path, rng: Generator) -> None:
+    scene, (people, turns) = case.scene, _script(talkers, length, data, rng)
     places, is_measured = talkers + scene.moves, scene.array in MEASURED
     seats, noises = (
         _measured(scene, data, places, rng) if is_measured else _simulated(scene, places, rng)
@@ -260,7 +278,7 @@ def _render(case: Case, talkers: int, length: int, data: Path, rng: Generator) -
 
     dry, images = np.zeros((talkers, length)), np.zeros((talkers, length, noises[0].shape[1]))
     levels = 10 ** rng.uniform(-0.2, 0.2, talkers)
-    for who, start, said in turns:
+    for who, start, said, _ in turns:
         postures = seats[who - (scene.moves and who < 2 and start > length // 2)]
         wet = oaconvolve(said[:, None], postures[rng.integers(len(postures))], axes=0)
         dry[who, start : start + len(said)] = said
@@ -289,7 +307,7 @@ def _render(case: Case, talkers: int, length: int, data: Path, rng: Generator) -
         "".join(
             f"SPEAKER {case.name} 1 {start / RATE:.3f} {len(said) / RATE:.3f} <NA> <NA> "
             f"{who + 1}-{people[who]} <NA> <NA>\n"
-            for who, start, said in turns
+            for who, start, said, _ in turns
         )
     )
 
