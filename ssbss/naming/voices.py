@@ -28,7 +28,7 @@ LENGTH = 0.01
 LEAST_CONFIDENCE = 0.55
 MOST_CONFIDENCE = 0.99
 """Some strangers sound just like an enrolled voice, so no match is certain."""
-KIN = 50.0
+KIN = 1000.0
 """The most that enrolled voices can say for or against one person, as odds."""
 KNOWABLE = 2.0
 """Seconds of speech from which they say anything."""
