@@ -19,9 +19,11 @@ SHORTLIST = 12
 """How many of the search's hits are judged in full."""
 RIVALS = 5
 """A print's nearest strangers, whose likeness a match has to beat."""
-SHARPNESS = 78.0
+NARROWER = 0.23
+"""The say of the next narrower reach, which is finer and which hiss does not drown."""
+SHARPNESS = 83.0
 """Log odds per unit of that lead."""
-EVEN = -0.103
+EVEN = -0.107
 """The lead at which a lone enrolled voice and a stranger are equally likely, for a second."""
 LENGTH = 0.01
 """How that grows with the log of the seconds: they also show a like stranger's likeness better."""
@@ -128,15 +130,19 @@ class Voices:
         for reach in range(voice.reaches):
             rows, strategy = self._table(reach, is_widest=reach + 1 == voice.reaches)
             if strategy:
-                heard = voice.print(reach)[None]
-                hits = strategy.search(_as_spectra(heard), min(SHORTLIST, len(rows)))
-                close = set(rows[np.asarray(hits.ids[0])].tolist())
+                query = _as_spectra(voice.print(reach)[None])
+                hits = strategy.search(query, min(SHORTLIST, len(rows)))
+                close = sorted(set(rows[np.asarray(hits.ids[0])].tolist()))
                 if expected is not None and (row := self.labels.index(expected)) in rows:
-                    close.add(row)
-                prints = unit(self._prints[reach][sorted(close)].astype(np.float32))
-                lead = prints @ heard[0] - _bar(heard, reach) - _APPEAL * _bar(prints, reach)
-                leads |= zip((self.labels[n] for n in sorted(close)), lead.tolist(), strict=True)
+                    close.append(row)
+                lead = (1 - NARROWER) * self._leads(voice, close, reach)
+                lead += NARROWER * self._leads(voice, close, max(reach - 1, 0))
+                leads |= zip((self.labels[n] for n in close), lead.tolist(), strict=True)
         return leads
+
+    def _leads(self, voice: Voice, rows: list[int], reach: int) -> np.ndarray:
+        heard, prints = voice.print(reach), unit(self._prints[reach][rows].astype(np.float32))
+        return prints @ heard - _bar(heard[None], reach) - _APPEAL * _bar(prints, reach)
 
     def _table(self, reach: int, is_widest: bool) -> tuple[np.ndarray, Strategy | None]:
         """The labels that a voice is compared with at that reach: the widest that both have."""
