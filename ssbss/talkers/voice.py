@@ -26,7 +26,7 @@ _FREEDOM = 30
 """Of the Student distribution of the traits: a voice can be unusual in all of them at once."""
 _MANNER = 0.1
 """How a person varies, relative to how people do. The short clips fitted cannot show it."""
-_TRUST = 0.5
+_TRUST = 0.47
 """The traits are less independent than the model takes them to be."""
 _COMMON = 0.4
 """The share of what all sounds have in common that a print leaves out: it may be the room's."""
