@@ -189,7 +189,7 @@ def crowd(tmp_path_factory):
     root = tmp_path_factory.mktemp("crowd")
     for voice in BOTH:
         said = enrolled(voice)
-        for rate in (RATE, *range(10_000, 14_000, 1000), *range(19_000, 23_000, 1000)):
+        for rate in (RATE, *range(10_000, 14_000, 1000), *range(19_000, 24_000, 1000)):
             folder = root / "crowd" / (voice if rate == RATE else f"{voice}{rate}")
             folder.mkdir(parents=True)
             soundfile.write(folder / "a.wav", said if rate == RATE else said[:100_000], rate)
@@ -204,7 +204,7 @@ def test_many_labels_are_shortlisted(crowd):
 def test_labels_are_found_by_the_users_own_search(crowd):
     def blind_to_john(table, *, device):
         exact = ssdb.searcher(table, device=device)
-        if table.shape[1] > 4096:  # Longer than any spectrum: these are prints.
+        if table.shape[1] == 1120 and table.shape[0] > 2:  # The prints.
             search = exact.search
 
             def other_hits(power, k=1):

@@ -15,7 +15,7 @@ from ..talkers.timbre import models, unit
 from ..talkers.voice import Voice
 from .prints import Prints, prints_of
 
-SHORTLIST = 12
+SHORTLIST = 16
 """How many of the search's hits are judged in full."""
 RIVALS = 5
 """A print's nearest strangers, whose likeness a match has to beat."""
@@ -39,7 +39,9 @@ _APPEAL = 0.5
 """How much of an enrolled voice's own likeness to strangers is taken off too."""
 _ONESELF = 0.6
 """A stranger who is this alike is the very person."""
-_CONTRAST = 8
+_SEARCHED = 1120
+"""The length of a print as it is searched."""
+_CONTRAST = 3
 """Nepers per unit of a print, as a spectrum. Small divergences are then squared distances."""
 
 
@@ -151,14 +153,17 @@ class Voices:
                 wanted = self._reaches > reach if is_widest else self._reaches == reach + 1
                 rows, strategy = np.flatnonzero(wanted), None
                 if len(rows):
-                    table = _as_spectra(unit(self._prints[reach][rows].astype(np.float32)))
+                    table = _as_spectra(self._prints[reach][rows])
                     strategy = ssdb.searcher(table, self._search, device="cpu")
                 self._tables[reach, is_widest] = rows, strategy
             return self._tables[reach, is_widest]
 
 
 def _as_spectra(prints: np.ndarray) -> np.ndarray:
-    return np.exp(_CONTRAST * prints, dtype=np.float32)
+    """Folded under random signs, which keeps their distances well enough for a shortlist."""
+    folds = prints.reshape(len(prints), max(1, prints.shape[1] // _SEARCHED), -1)
+    signs = np.random.default_rng(0).choice(np.float32([-1, 1]), folds.shape[1:])
+    return np.exp(_CONTRAST * unit(np.einsum("pfb,fb->pb", folds, signs)))
 
 
 def _bar(prints: np.ndarray, reach: int) -> np.ndarray:
