@@ -129,8 +129,8 @@ class Voices:
         """For the closest labels and the expected one, the likeness above that of strangers."""
         self.load()
         leads: dict[str, float] = {}
-        for reach in range(voice.reaches):
-            rows, strategy = self._table(reach, is_widest=reach + 1 == voice.reaches)
+        for reach in range(reaches := min(voice.reaches, len(voice.by_sound))):
+            rows, strategy = self._table(reach, is_widest=reach + 1 == reaches)
             if strategy:
                 query = _as_spectra(voice.print(reach)[None])
                 hits = strategy.search(query, min(SHORTLIST, len(rows)))

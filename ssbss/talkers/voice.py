@@ -7,7 +7,9 @@ and the place, and of noise that averages out. Across recordings all of it count
 
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import starmap, zip_longest
 from math import log1p
+from operator import add
 
 import numpy as np
 from scipy.ndimage import convolve1d, grey_closing
@@ -38,7 +40,7 @@ _EVENNESS = 0.75
 
 def features(power: np.ndarray, framing: Framing) -> np.ndarray:
     """What each frame of (frames, bins) adds to a voice."""
-    added, sounding = np.zeros((len(power), _layout()[0][-1]), np.float32), power.any(axis=1)
+    added, sounding = np.zeros((len(power), _edges()[-1]), np.float32), power.any(axis=1)
     if sounding.any():
         power = _without_hum(power)[sounding]
         levels, pitch = timbre.measure(power, framing.rate / framing.frame)
@@ -58,7 +60,7 @@ def features_of(
     `trust` says for each level, from 0 to 1, how surely it is this talker's.
     """
     trust = np.ones_like(levels) if trust is None else trust
-    added, parts = np.zeros((len(levels), _layout()[0][-1]), np.float32), list[np.ndarray]()
+    added, parts = np.zeros((len(levels), _edges()[-1]), np.float32), list[np.ndarray]()
     if seconds.any():
         heard = timbre.bands_heard(levels, seconds)
         for model in models()[: timbre.reaches(heard)]:
@@ -81,53 +83,51 @@ class Voice:
     """Sums over frames, so that voices add."""
 
     sums: np.ndarray
-    """For each reach: seconds, traits, and for each sound its seconds and departures."""
+    """(reaches, 1 + TRAITS): seconds and traits."""
+    by_sound: tuple[np.ndarray, ...] = ()
+    """For each reach that was heard, (sounds, 1 + departures). Only prints need these."""
 
     @classmethod
     def of(cls, features: np.ndarray, weights: np.ndarray) -> "Voice":
         """`weights`, from 0 to 1, say how much each frame is this talker's alone."""
-        edges, parts = _layout()[0], []
+        edges, sums, by_sound = _edges(), np.zeros((len(models()), 1 + TRAITS)), []
         for reach, model in enumerate(models()):
             start, middle, stop = edges[2 * reach : 2 * reach + 3]
             shares = features[:, start:middle] * weights.astype(np.float32)[:, None]
-            sums = summed(shares, features[:, middle:stop])
-            seconds = sums[:, 0].sum()
-            traits = (model.kinds @ sums).ravel() @ model.projection - seconds * model.mean
-            parts += [[seconds], traits, sums.ravel()]
-        return cls(np.concatenate(parts))
+            if shares.any():
+                by_sound.append(own := summed(shares, features[:, middle:stop]))
+                seconds = sums[reach, 0] = own[:, 0].sum()
+                traits = (model.kinds @ own).ravel() @ model.projection
+                sums[reach, 1:] = traits - seconds * model.mean
+        return cls(sums, tuple(by_sound))
 
     def __add__(self, other: "Voice") -> "Voice":
-        return Voice(self.sums + other.sums)
+        both = zip_longest(self.by_sound, other.by_sound, fillvalue=0)
+        return Voice(self.sums + other.sums, tuple(starmap(add, both)))
 
     @cached_property
     def seconds(self) -> float:
         """Of speech above the noise: pauses do not count."""
-        return float(self.sums[0])
+        return float(self.sums[0, 0])
 
     @property
     def reaches(self) -> int:
         """How many of them were mostly heard. An empty voice has none."""
         return len(self._estimates)
 
-    def by_sound(self, reach: int) -> np.ndarray:
-        """(sounds, 1 + departures)."""
-        start, stop = _layout()[1][reach : reach + 2]
-        return self.sums[start + 1 + TRAITS : stop].reshape(len(models()[reach].shares), -1)
-
     def print(self, reach: int) -> np.ndarray:
         """Of unit length. One person's are alike, in any room."""
         model = models()[reach]
-        return print_of(rough_print(self.by_sound(reach), model), model)
+        return print_of(rough_print(self.by_sound[reach], model), model)
 
     @cached_property
     def _estimates(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each reach that was mostly heard, the mean traits and their variance."""
-        found = []
-        for start, lasting in zip(_layout()[1], _lasting(), strict=False):
-            if (seconds := float(self.sums[start])) > max(self.seconds / 2, 1e-6):
-                traits = self.sums[start + 1 : start + 1 + TRAITS].astype(np.float64)
-                found.append((traits / seconds, lasting + 1 / seconds))
-        return found
+        return [
+            (sums[1:] / sums[0], lasting + 1 / sums[0])
+            for sums, lasting in zip(self.sums, _lasting(), strict=True)
+            if sums[0] > max(self.seconds / 2, 1e-6)
+        ]
 
 
 def summed(shares: np.ndarray, departures: np.ndarray) -> np.ndarray:
@@ -170,11 +170,10 @@ def same_voice(first: Voice, second: Voice) -> float:
 
 
 @cache
-def _layout() -> tuple[list[int], list[int]]:
-    """Where each part of a frame's features starts, and each reach of a voice's sums."""
+def _edges() -> list[int]:
+    """Where each part of a frame's features starts."""
     sizes = [(len(m.shares), len(m.centre) // len(m.shares)) for m in models()]
-    sums = [1 + TRAITS + sounds * (1 + departures) for sounds, departures in sizes]
-    return [0, *np.cumsum(sizes).tolist()], [0, *np.cumsum(sums).tolist()]
+    return [0, *np.cumsum(sizes).tolist()]
 
 
 @cache
