@@ -33,7 +33,8 @@ def strays_in(
     ]
     return [
         Talker(
-            Voice.of(features[start:stop], np.ones(stop - start)),
+            # Strays are kept to the end, so only their traits are.
+            Voice(Voice.of(features[start:stop], np.ones(stop - start)).sums),
             [Piece(offset + (start + stop) / 2, -1, 0)],
             ((offset + start, offset + stop),),
         )
