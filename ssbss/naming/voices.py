@@ -162,7 +162,7 @@ class Voices:
 def _as_spectra(prints: np.ndarray) -> np.ndarray:
     """Folded under random signs, which keeps their distances well enough for a shortlist."""
     folds = prints.reshape(len(prints), max(1, prints.shape[1] // _SEARCHED), -1)
-    signs = np.random.default_rng(0).choice(np.float32([-1, 1]), folds.shape[1:])
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), folds.shape[1:])
     return np.exp(_CONTRAST * unit(np.einsum("pfb,fb->pb", folds, signs)))
 
 
