@@ -39,7 +39,7 @@ class Separator:
         self.device = choose_device(settings.device)
         given = settings.database
         self.database = ssdb.open(given) if isinstance(given, str | os.PathLike) else given
-        self._voices = Voices(self.database) if isinstance(self.database, Database) else None
+        self.voices = Voices(self.database) if isinstance(self.database, Database) else None
         if settings.target is not None:
             if not isinstance(self.database, Database):
                 raise InputError("a target needs a database made with ssdb build")
@@ -72,7 +72,7 @@ class Separator:
 
     def tracks(self, job: Job) -> Tracks:
         """Something to order and name the tracks of one job."""
-        return Tracks(job, self.settings, self._voices)
+        return Tracks(job, self.settings, self.voices)
 
     def _checked(self, audio: ArrayLike, rate: int) -> Recording:
         samples = as_samples(audio, widest=1024 if self.settings.channels else MOST_CHANNELS)

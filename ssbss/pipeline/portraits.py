@@ -86,6 +86,18 @@ def portraits_of(
     return Portraits(found, dict(zip(talkers, chosen, strict=False)))
 
 
+def in_company(
+    signal: Array,
+    span: Span,
+    strangers: list[int],
+    known: dict[int, Evidence],
+    rung: Rung,
+    ladder: Ladder,
+) -> dict[int, Evidence]:
+    """Those of a span's talkers who have no solos, from the samples under it."""
+    return _Sample([signal], [span], rung).learned(strangers, known, ladder)
+
+
 def _longest(spans: list[Span], per_second: float) -> list[Span]:
     ranked = sorted((span for span in spans if span.spoken), key=lambda span: -span.spoken)
     before = np.cumsum([0, *(span.frames for span in ranked)])

@@ -88,6 +88,15 @@ def fit(
     return Classes(shares[:, 1:], shapes_of(sums[:, 1:].sum(axis=0)))
 
 
+def shares_among(directions: np.ndarray, votes: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+    """(frames, classes) for shapes that are known already."""
+    shares = np.full((len(votes), len(shapes)), 1 / len(shapes), np.float32)
+    for _ in range(2):
+        shares = uniform_filter1d(shares, _STICKY, axis=0) + np.float32(_RETURN)
+        _expected(directions, votes, np.arange(len(votes)), shapes, shares)
+    return shares
+
+
 def _expected(
     directions: np.ndarray,
     votes: np.ndarray,

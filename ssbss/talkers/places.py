@@ -20,7 +20,7 @@ _QUIET = 0.2
 
 
 def find_places(directions: np.ndarray, votes: np.ndarray) -> angular.Classes:
-    ambient = _ambient(directions, votes)
+    ambient = ambient_shape(directions, votes)
     length = int(np.clip(len(votes) // _FEWEST_BLOCKS, 2, BLOCK))
     blocks = np.arange(len(votes)) // length
     sums = angular.scatter(directions, votes, blocks, blocks[-1] + 1)
@@ -46,7 +46,7 @@ def find_places(directions: np.ndarray, votes: np.ndarray) -> angular.Classes:
     return angular.fit(directions, votes, seeds[blocks], folds, ambient)
 
 
-def _ambient(directions: np.ndarray, votes: np.ndarray) -> np.ndarray:
+def ambient_shape(directions: np.ndarray, votes: np.ndarray) -> np.ndarray:
     """The shape of the pauses: in a crowd, even they have cells that vote."""
     mass = uniform_filter1d(votes.sum(axis=1), BLOCK)
     owners = np.where(mass <= np.quantile(mass, _PAUSES), 0, -1)
