@@ -65,6 +65,12 @@ def shares_of(claimed: np.ndarray, votes: np.ndarray) -> np.ndarray:
     return np.einsum("ktf,tf->tk", claimed, votes) / (votes.sum(axis=1, keepdims=True) + 1e-9)
 
 
+def shares_in(outputs: Cells, framing: Framing) -> tuple[np.ndarray, np.ndarray]:
+    """The shares of separated outputs, and the mass of each frame."""
+    votes = Votes.of(outputs.power, framing).direct
+    return shares_of(claims(outputs), votes), votes.mean(axis=1)
+
+
 class TrackTurns:
     """Finds the turns of tracks that were separated without knowing them."""
 
@@ -86,8 +92,7 @@ class TrackTurns:
         return turns_of([np.concatenate(s) for s in self._spans], self._framing, self._samples)
 
     def _add(self, cells: Cells) -> None:
-        votes = Votes.of(cells.power, self._framing).direct
-        present = presence(shares_of(claims(cells), votes), votes.mean(axis=1))
+        present = presence(*shares_in(cells, self._framing))
         for spans, own in zip(self._spans, present.T, strict=True):
             spans.append(spans_of(own) + self._frames)
-        self._frames += len(votes)
+        self._frames += len(present)

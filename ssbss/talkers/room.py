@@ -1,5 +1,6 @@
 """Directions, measured against the way in which the room's echoes reach the microphones."""
 
+from collections.abc import Mapping
 from itertools import compress
 
 import numpy as np
@@ -37,10 +38,7 @@ class Room:
 
     def directions(self, cells: Cells, votes: Votes) -> np.ndarray:
         """Learn from the cells, and return them as whitened unit vectors."""
-        units, everywhere = (
-            _unit(cells.spectra / _gains(cells, votes)),
-            np.zeros(len(cells.power), int),
-        )
+        units, everywhere = _levelled(cells, votes), np.zeros(len(cells.power), int)
         self._echoes = echoes = (
             self._echoes + angular.scatter(units, votes.echoes, everywhere, 1)[0]
         )
@@ -50,6 +48,13 @@ class Room:
         # The symmetric roots, unlike others, change smoothly from bin to bin.
         roots, adjoint = np.sqrt(values.clip(0) + _LEAST_POWER)[:, None], vectors.conj().mT
         self._colouring, self._whitening = vectors * roots @ adjoint, vectors / roots @ adjoint
+        return self._whitened(units)
+
+    def whitened(self, cells: Cells, votes: Votes) -> np.ndarray:
+        """The same without learning, once there has been something to learn from."""
+        return self._whitened(_levelled(cells, votes))
+
+    def _whitened(self, units: np.ndarray) -> np.ndarray:
         return _unit(kernels.demix(units[None], self._whitening.transpose(1, 2, 0)[None])[0])
 
     def remember(self, shapes: np.ndarray) -> list[int]:
@@ -68,6 +73,12 @@ class Room:
         self._likeness = likeness[np.ix_(kept, kept)].tolist()
         return list(range(len(rows) - len(shapes), len(rows)))
 
+    def shape(self, weights: Mapping[int, float]) -> np.ndarray:
+        """The packed shape of some numbered places together, whitened as directions now are."""
+        parts = (np.float32(w) * self._places[self._rows[n]] for n, w in weights.items())
+        shape = angular.pack(_transformed(np.asarray(sum(parts))[None], self._whitening))[0]
+        return shape / angular.trace(shape)
+
     def likeness(self, first: int, second: int) -> float:
         """Of two numbered places: 1 if they are one, and near or below 0 if far apart."""
         return self._likeness[self._rows[first]][self._rows[second]]
@@ -84,6 +95,10 @@ class Room:
         broad /= np.linalg.norm(broad, axis=1, keepdims=True) + 0.05
         fine /= np.sqrt(np.arange(shapes.shape[-1], dtype=np.float32) + PLACE_BINS.start)
         return 1 - self._leeway * (1 - (_cosines(fine) + _cosines(broad)) / 2)
+
+
+def _levelled(cells: Cells, votes: Votes) -> np.ndarray:
+    return _unit(cells.spectra / _gains(cells, votes))
 
 
 def _gains(cells: Cells, votes: Votes) -> np.ndarray:

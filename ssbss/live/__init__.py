@@ -1,0 +1,1 @@
+"""The steps of a stream, which has only the past to listen to."""
