@@ -25,6 +25,8 @@ _JUMP = 100
 """A sample this far above the level so far calls for a fresh look at the channels."""
 _CAUTION = 0.5
 """A hint of movement is enough to solve from scratch, which then decides."""
+_NEWS = 1.6
+"""Seconds. An older hint has been looked into already, and would be again at every step."""
 
 
 class Blind:
@@ -84,7 +86,8 @@ class Blind:
         signal = to_device(signal[None], self._separator.device)
         mixture = Mixture.of(signal, method.framing, self._sources)
         fit = refine(mixture, solution.filters[:1], method.rungs[-1].bands, 1)
-        if movement.cuts(mixture, fit, _CAUTION)[0]:
+        hints = movement.cuts(mixture, fit, _CAUTION)[0]
+        if hints and signal.shape[-1] - hints[-1] < _NEWS * self._feed.rate:
             return False
         self._solution = replace(solution, filters=filters_for(fit.demixing, self._sources)[0])
         return True
