@@ -160,7 +160,7 @@ class Stream:
         if self._is_conversation():
             self._way = Guided(self._separator, feed, floor)
         faded = min(now, stop + round(_FADE * self._rate))
-        found = self._way.outputs(start, faded)
+        found = self._way.outputs(start, stop - start)
         outputs = feed.passed(start, floor.columns) if found is None else found
         if isinstance(self._way, Blind) or self._way.problem:
             floor.hear(outputs, start)

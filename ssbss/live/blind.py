@@ -43,8 +43,8 @@ class Blind:
         self._live: Live | None = None
         self._heard = self._solved = self._still_since = 0
 
-    def outputs(self, start: int, stop: int) -> np.ndarray | None:
-        """(sources, samples) from `start` to now, of which those before `stop` are used."""
+    def outputs(self, start: int, used: int) -> np.ndarray | None:
+        """(sources, samples) from `start` to now, of which so many are used."""
         now = self._feed.now
         self._still_since = max(self._still_since, self._feed.oldest)
         fresh = now - self._solved >= _AFRESH * (now - self._still_since)
@@ -53,7 +53,7 @@ class Blind:
         self._heard = now
         if not (self.channels and self._solution):
             return None
-        return self._render(self.channels, self._solution, start, stop)
+        return self._render(self.channels, self._solution, start, start + used)
 
     def _solve(self, now: int) -> None:
         """From scratch, as for a file; only the stretch since anybody last moved is kept."""

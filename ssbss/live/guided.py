@@ -18,6 +18,8 @@ from .solos import Solos
 
 CHECK = 4.0
 """Seconds between looks at the channels, while all is well."""
+LESSON = 2.0
+"""Seconds of a talker after which their cleaning filter is renewed, once it has heard enough."""
 
 _QUIET = 0.1
 _DIGITAL = 1e-4
@@ -33,12 +35,11 @@ class Guided:
         self.problem: str | None = "nothing has been heard yet"
         self._channels: Channels | None = None
         self._solos: Solos | None = None
-        self._cleaning: dict[int, tuple[Live, np.ndarray]] = {}
-        """For each talker, their filter and what it was last given."""
+        self._cleaning: dict[int, _Cleaning] = {}
         self._checked, self._gated = 0, False
 
-    def outputs(self, start: int, stop: int) -> np.ndarray | None:
-        """(columns, samples) from `start` to now, of which those before `stop` are used."""
+    def outputs(self, start: int, used: int) -> np.ndarray | None:
+        """(columns, samples) from `start` to now, of which so many are used."""
         feed, floor, separator = self._feed, self._floor, self._separator
         if self.problem or not self._solos or feed.now - self._checked >= CHECK * feed.rate:
             self._check()
@@ -60,22 +61,13 @@ class Guided:
         for talker, images in self._solos.images(read, floor, start, feed.now, mics).items():
             (mic,) = wishes.references([self._solos.microphones[talker]], channels)
             if wishes.images:
-                outputs[talker] = self._cleaned(talker, images * levels[:, None], stop - start, mic)
+                if talker not in self._cleaning:
+                    self._cleaning[talker] = _Cleaning(separator, feed.rate, levels)
+                images = images * levels[:, None]
+                outputs[talker] = self._cleaning[talker].cleaned(images, used, mic)
             else:
                 outputs[talker] = images[0] * levels[mic]
         return outputs
-
-    def _cleaned(self, talker: int, images: np.ndarray, used: int, mic: int) -> np.ndarray:
-        """Each talker's sound is joined up over their silences, as in a recording."""
-        separator, rate = self._separator, self._feed.rate
-        if talker not in self._cleaning and self._channels:
-            rung, linear = separator.driver.cleaning(rate), separator.settings.linear
-            live = Live(rung, 1, self._channels.levels, linear, separator.device)
-            self._cleaning[talker] = live, images[:, :0]
-        live, behind = self._cleaning[talker]
-        signal, new = np.hstack([behind, images]), slice(behind.shape[1], behind.shape[1] + used)
-        self._cleaning[talker] = live, signal[:, : new.stop][:, -round(CONTEXT * rate) :]
-        return live.cleaned(signal[:, None], new, [mic])[0, new.start :]
 
     def _check(self) -> None:
         """What is learned holds for the same microphones at the same levels, so those are kept."""
@@ -105,3 +97,25 @@ class Guided:
         if quiet.min() < _DIGITAL:
             return np.full_like(channels.levels, channels.levels.max())
         return channels.levels * quiet / quiet.min()
+
+
+class _Cleaning:
+    """One talker's sound, joined up over their silences as in a recording."""
+
+    def __init__(self, separator: Separator, rate: int, levels: np.ndarray) -> None:
+        rung, linear = separator.driver.cleaning(rate), separator.settings.linear
+        self._live, self._rate = Live(rung, 1, levels, linear, separator.device), rate
+        self._behind = np.empty((len(levels), 0), np.float32)
+        self._learned = self._unlearned = 0
+
+    def cleaned(self, images: np.ndarray, used: int, mic: int) -> np.ndarray:
+        """(mics, samples) to (samples,). The next call goes on after those that are `used`."""
+        signal, context = np.hstack([self._behind, images]), round(CONTEXT * self._rate)
+        stop, self._unlearned = self._behind.shape[1] + used, self._unlearned + used
+        if self._unlearned >= min(self._learned / 2, LESSON * self._rate):
+            first, new = 0, slice(stop - self._unlearned, stop)
+            self._learned, self._unlearned = self._learned + self._unlearned, 0
+        else:
+            first, new = max(stop - used - context, 0), slice(0, 0)
+        self._behind = signal[:, :stop][:, -context - self._unlearned :]
+        return self._live.cleaned(signal[:, None, first:], new, [mic])[0, -images.shape[1] :]
