@@ -1,11 +1,18 @@
+from functools import cache
+
 import numpy as np
 import pytest
+import soxr
 from numpy.testing import assert_array_equal
 
 import ssbss
-from acoustics import RATE, gain, scene, snr
+import ssdb
+from acoustics import DEMO, RATE, gain, scene, snr
+from conversations import CORI, JOHN, LJ, conversation, snrs
 
 MIXTURE, IMAGES = scene(seconds=6)
+SCRIPT = [(JOHN, 30, 0.5, 3.5), (LJ, 95, 4, 7), (CORI, 150, 7.5, 10.5), (JOHN, 30, 9, 12.5)]
+MEETING, SPOKEN = conversation(SCRIPT)
 
 
 def streamed(stream, audio, sizes):
@@ -14,7 +21,7 @@ def streamed(stream, audio, sizes):
         parts.append(stream.process(chunk))
         given += len(chunk)
         assert 0 <= given - sum(map(len, parts)) <= stream.delay * RATE
-    return np.concatenate([*parts, stream.finish()])
+    return stream.joined([*parts, stream.finish()])
 
 
 def test_chunks_of_any_size_give_one_result_within_the_delay():
@@ -73,3 +80,104 @@ def test_unusable_input_is_passed_through_with_the_reason():
     stream.finish()
     stream.process(MIXTURE[:RATE])
     assert stream.problem is None
+
+
+def wrongly_said(turns, script):
+    """The share of the speech, with talkers numbered by first speech, away from turns' ends."""
+    order, times = list(dict.fromkeys(said[0] for said in script)), np.arange(0, 20, 0.01)
+    true, said = np.zeros((2, 16, len(times)), bool)
+    for talker, _, start, end in script:
+        true[order.index(talker)] |= (start <= times) & (times < end)
+    for turn in turns:
+        said[turn.source] |= (turn.start <= times) & (times < turn.end)
+    scored = abs(times[:, None] - np.ravel([each[2:] for each in script])).min(axis=1) > 0.25
+    return (true != said)[:, scored].sum() / true[:, scored].sum()
+
+
+@cache
+def followed():
+    """The meeting's outputs, and what the stream said after each."""
+    stream, parts, said = ssbss.Stream(RATE, 2, sources=None), [], []
+    for chunk in np.array_split(MEETING, 100):
+        parts.append(stream.process(chunk))
+        said.append((sum(map(len, parts)) / RATE, stream.speaking, stream.turns, stream.names))
+    return stream, [*parts, stream.finish()], said
+
+
+def test_three_talkers_at_two_microphones_each_add_a_column():
+    stream, parts, said = followed()
+    widths = [part.shape[1] for part in parts]
+    assert widths == sorted(widths) and {*widths} == {1, 2, 3}
+    assert widths[:-1] == [len(names) for *_, names in said]
+    assert stream.names == ("source1", "source2", "source3")
+    assert wrongly_said(stream.turns, SCRIPT) < 0.1
+    tracks, both = stream.joined(parts), slice(9 * RATE, round(10.5 * RATE))
+    assert snrs(SPOKEN[..., 0], tracks).min() > 10
+    assert snrs(SPOKEN[both, ::2, 0], tracks[both, ::2]).min() > 10
+
+
+def test_who_speaks_is_said_at_the_time_and_never_revised():
+    stream, _, said = followed()
+    for seconds, speaking, turns, _ in said:
+        assert turns == tuple(
+            ssbss.Turn(t.start, min(t.end, seconds), t.source)
+            for t in stream.turns
+            if t.start < seconds
+        )
+        assert speaking == tuple(sorted(t.source for t in turns if t.end == seconds))
+    assert {(), (0,), (1,), (2,), (0, 2)} <= {speaking for _, speaking, *_ in said}
+    assert stream.speaking == ()
+
+
+def test_finding_talkers_does_not_depend_on_the_chunks_or_an_earlier_use():
+    stream = ssbss.Stream(RATE, 2, sources=None)
+    streamed(stream, MEETING[-2 * RATE :], [100])
+    first, parts, _ = followed()
+    assert_array_equal(streamed(stream, MEETING, [0, 1, 70_000]), stream.joined(parts))
+    assert stream.turns == first.turns
+
+
+@pytest.mark.parametrize(
+    ("options", "least", "most"),
+    [({"max_sources": 2}, 1, 2), ({"min_sources": 4}, 4, 4), ({"sources": 1}, 1, 1)],
+    ids=str,
+)
+def test_bounds_hold_the_columns_and_lose_no_speech(options, least, most):
+    stream, audio = ssbss.Stream(RATE, 2, delay=1, **options), MEETING[: 9 * RATE]
+    assert stream.process(audio[:0]).shape == (0, least)
+    tracks = streamed(stream, audio, [10])
+    assert tracks.shape[1] == most
+    assert snrs(audio[:, :1], tracks.sum(axis=1, keepdims=True)) > 12
+
+
+def test_two_sources_by_default_take_turns_under_their_names(tmp_path):
+    database = ssdb.build(tmp_path / "voices.zarr", DEMO / "voices", frames=False)
+    script = [(LJ, 30, 0.2, 3), (JOHN, 130, 3.5, 7), (LJ, 30, 6, 9)]
+    (mixture, images), stream = conversation(script), ssbss.Stream(RATE, 2, database=database)
+    assert stream.names == ("source1", "source2")
+    tracks = streamed(stream, mixture, [10])
+    assert stream.names == ("ljspeech", "john") and min(stream.confidences) > 0.5
+    assert wrongly_said(stream.turns, script) < 0.1
+    assert snrs(images[..., 0], tracks).min() > 10
+
+
+def test_talkers_are_found_at_another_rate_and_level_with_a_dead_channel():
+    audio = soxr.resample(np.pad(MEETING[: 7 * RATE], [(0, 0), (0, 1)]), RATE, 44_100) * 1e-4
+    stream = ssbss.Stream(44_100, 3, sources=None)
+    tracks = stream.joined([stream.process(audio), stream.finish()])
+    assert wrongly_said(stream.turns, SCRIPT[:2]) < 0.1
+    assert snrs(SPOKEN[: 7 * RATE, :2, 0], 1e4 * soxr.resample(tracks, 44_100, RATE)).min() > 10
+
+
+def test_a_talker_keeps_their_column_over_a_long_digital_silence():
+    audio = np.vstack([MEETING[: 7 * RATE], np.zeros((13 * RATE, 2)), MEETING[4 * RATE : 7 * RATE]])
+    stream = ssbss.Stream(RATE, 2, delay=1, sources=None)
+    tracks = streamed(stream, audio, [10])
+    assert not tracks[8 * RATE : 19 * RATE].any()
+    assert snrs(SPOKEN[5 * RATE : 7 * RATE, 1:2, 0], tracks[-2 * RATE :, 1:]) > 15
+
+
+@pytest.mark.parametrize("options", [{"images": True}, {"turns": [(0, 1, 0)]}, {"delay": 5}])
+def test_what_a_stream_cannot_do_is_refused(options):
+    with pytest.raises(ssbss.InputError, match=next(iter(options))):
+        ssbss.Stream(RATE, 2, **options)
