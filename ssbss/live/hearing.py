@@ -16,6 +16,7 @@ from ..talkers.cells import Cells, Votes, narrowed
 from ..talkers.grouping import Grouping
 from ..talkers.linking import Judge, Talker
 from ..talkers.listening import CERTAIN, WORD
+from ..talkers.pauses import beyond_noise, without_noise
 from ..talkers.places import ambient_shape, find_places
 from ..talkers.room import Room
 from ..talkers.sorting import sorted_out
@@ -120,11 +121,11 @@ class Hearing:
         floor, room, mass = self._floor, self._room, votes.direct.mean(axis=1)
         directions = room.directions(cells, votes)
         found = find_places(directions, votes.direct)
-        people, _ = sorted_out(found, mass, cells.power)
+        people, _ = sorted_out(found.shares, mass, cells.power, floor.framing)
         places = room.remember(found.shapes[people])
-        shares = pieces.with_own_channels(found.shares[:, people], mass, cells)
-        features, offset = voice.features(cells.power, floor.framing), floor.frames - len(mass)
-        believed = floor.shares[-len(mass) :]
+        shares = pieces.with_own_channels(beyond_noise(found.shares, mass)[:, people], mass, cells)
+        features = voice.features(without_noise(cells.power, mass), floor.framing)
+        believed, offset = floor.shares[-len(mass) :], floor.frames - len(mass)
 
         def speech(start: int, stop: int) -> tuple[_Speech, np.ndarray]:
             own = shares[start:stop], mass[start:stop]
