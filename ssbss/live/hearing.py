@@ -31,10 +31,12 @@ SOON = 8
 """Frames between listenings, at the least."""
 LATEST = 8
 """The pieces of a talker that say where they are now."""
+FAMILIAR = 5.0
+"""Seconds of a voice after which it counts in full towards a change of seats."""
 SOLO = 0.8
 """Seconds for which each of two talkers must have been alone, to show that they take turns."""
 
-_UNDECIDED = 4
+_UNDECIDED = 8
 """How many more parts than columns are kept apart."""
 
 Read = Callable[[int, int], np.ndarray]
@@ -60,6 +62,19 @@ class _Speech:
         parts = [replace(each, spans=()) for each in grouping.talkers]
         tallies = np.array([self.tallies[group].sum(axis=0) for group in grouping.groups])
         return _Speech(Grouping.of(parts, grouping.clashes), tallies)
+
+
+class _Wary(Judge):
+    """A voice at a new place is a newcomer's until enough of it shows that somebody has moved."""
+
+    def __init__(self, likeness: Callable[[int, int], float]) -> None:
+        super().__init__(likeness)
+        self._staying = Judge(likeness, seated=True)
+
+    def odds(self, first: Talker, second: Talker, clash: float = 0) -> float:
+        doubt = CERTAIN * max(0, 1 - min(first.voice.seconds, second.voice.seconds) / FAMILIAR)
+        moved = super().odds(first, second, clash) - doubt
+        return max(moved, self._staying.odds(first, second, clash))
 
 
 class Hearing:
@@ -161,7 +176,7 @@ class Hearing:
     def _grouped(self, grouping: Grouping) -> Grouping:
         likeness = self._room.likeness
         seats = grouping.merged(Judge(likeness, seated=True), 0, 1, len(grouping.parts))
-        return seats.merged(Judge(likeness), CERTAIN, 1, self._most)
+        return seats.reseated(_Wary(likeness), 1, self._most)
 
     def _talkers(self, fresh: _Speech, lately: int) -> list[tuple[Talker, int, list[int]]]:
         """Each with their column and their fresh parts. The column after the last is nobody's.
