@@ -15,7 +15,7 @@ from ..talkers import activity, pieces, voice
 from ..talkers.cells import Cells, Votes, narrowed
 from ..talkers.grouping import Grouping
 from ..talkers.linking import Judge, Talker
-from ..talkers.listening import CERTAIN, WORD
+from ..talkers.listening import CERTAIN, TUNE, WORD
 from ..talkers.pauses import beyond_noise, without_noise
 from ..talkers.places import ambient_shape, find_places
 from ..talkers.room import Room
@@ -41,6 +41,8 @@ _UNDECIDED = 8
 
 Read = Callable[[int, int], np.ndarray]
 """Gives (mics, samples) from a start to a stop, at about unit level."""
+_Found = tuple[Talker, int, list[int]]
+"""A talker, their column and their fresh parts. The column after the last means none yet."""
 
 
 @dataclass(frozen=True)
@@ -157,15 +159,25 @@ class Hearing:
         fresh, rows = speech(first, len(mass))
         talkers = self._talkers(fresh, floor.frames - new - REVISED)
         believed[first:], floor.mass[first - len(mass) :] = 0, mass[first:]
-        self._shapes = [ambient_shape(directions, votes.direct), *found.shapes[~people]]
-        owners = [self._most] + [-1] * (len(self._shapes) - 1)
-        for talker, column, parts in talkers:
+        for _, column, parts in talkers:
             for k, a, b in rows[parts] if column < self._most else ():
                 believed[a:b, column] += shares[a:b, k]
+        # A word or two can pass for music or babble, so it stays strange until it has lasted.
+        lasted = (activity.presence(found.shares, mass) > activity.BEGINS).sum(axis=0) > TUNE
+        others = np.where(lasted, -1, self._most)[~people].tolist()
+        background = [ambient_shape(directions, votes.direct), *found.shapes[~people]]
+        self._expect(background, [self._most, *others], talkers)
+
+    def _expect(self, shapes: list[np.ndarray], owners: list[int], talkers: list[_Found]) -> None:
+        """Those shapes, and one for where each talker has lately been. Owner -1 is nobody."""
+        for talker, column, _ in talkers:
             if latest := [piece for piece in talker.pieces if piece.weight][-LATEST:]:
-                self._shapes.append(room.shape({p.place: p.weight**2 for p in latest}))
+                shapes.append(self._room.shape({p.place: p.weight**2 for p in latest}))
                 owners.append(column)
+        self._shapes = shapes
         self._owners = np.equal.outer(owners, range(self._most + 1)).astype(np.float32)
+        known = [*self._settled.grouping.parts, *self._guesses.values()]
+        self._room.keep_only({piece.place for each in known for piece in each.pieces})
 
     def _settle(self, speech: _Speech) -> None:
         if speech.grouping.parts:
@@ -178,12 +190,9 @@ class Hearing:
         seats = grouping.merged(Judge(likeness, seated=True), 0, 1, len(grouping.parts))
         return seats.reseated(_Wary(likeness), 1, self._most)
 
-    def _talkers(self, fresh: _Speech, lately: int) -> list[tuple[Talker, int, list[int]]]:
-        """Each with their column and their fresh parts. The column after the last is nobody's.
-
-        A talker keeps the column in which most of their speech has been. Somebody who has none
-        gets one if they have spoken `lately`.
-        """
+    def _talkers(self, fresh: _Speech, lately: int) -> list[_Found]:
+        """Each keeps the column in which most of their speech has been. Somebody who has none
+        gets one if they have spoken `lately`."""
         from scipy.optimize import linear_sum_assignment
 
         speech, settled = self._settled + fresh, len(self._settled.tallies)

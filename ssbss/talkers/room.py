@@ -1,6 +1,6 @@
 """Directions, measured against the way in which the room's echoes reach the microphones."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import compress
 
 import numpy as np
@@ -32,7 +32,8 @@ class Room:
     def __init__(self) -> None:
         self._echoes: np.ndarray | float = 0.0
         self._places: list[np.ndarray] = []
-        self._rows: list[int] = []
+        self._numbered = 0
+        self._rows: dict[int, int] = {}
         """For each number, the place that stands for it."""
         self._likeness: list[list[float]] = []
 
@@ -61,7 +62,8 @@ class Room:
         """Number the places of packed shapes that were fitted to the latest directions."""
         if not len(shapes):
             return []
-        rows = np.append(self._rows, len(self._places) + np.arange(len(shapes))).astype(int)
+        numbers = list(range(self._numbered, self._numbered + len(shapes)))
+        rows = np.array([*self._rows.values(), *(len(self._places) + np.arange(len(shapes)))])
         places = [*self._places, *_transformed(angular.unpack(shapes), self._colouring)]
         likeness, kept = self._compared(np.array(places)), np.ones(len(places), bool)
         later = np.where(np.tri(len(places), dtype=bool), -np.inf, likeness)
@@ -69,9 +71,18 @@ class Room:
             old, new = divmod(int(later.argmax()), len(places))
             rows[rows == old], kept[old], later[old], later[:, old] = new, False, -np.inf, -np.inf
         self._places = [place.copy() for place in compress(places, kept)]
-        self._rows = (kept.cumsum() - 1)[rows].tolist()
+        rows, self._numbered = (kept.cumsum() - 1)[rows], numbers[-1] + 1
+        self._rows = dict(zip([*self._rows, *numbers], rows.tolist(), strict=True))
         self._likeness = likeness[np.ix_(kept, kept)].tolist()
-        return list(range(len(rows) - len(shapes), len(rows)))
+        return numbers
+
+    def keep_only(self, numbers: Iterable[int]) -> None:
+        """Forget the other places."""
+        rows = {number: self._rows[number] for number in numbers}
+        kept = sorted(set(rows.values()))
+        self._rows = {number: kept.index(row) for number, row in rows.items()}
+        self._places = [self._places[row] for row in kept]
+        self._likeness = [[self._likeness[i][j] for j in kept] for i in kept]
 
     def shape(self, weights: Mapping[int, float]) -> np.ndarray:
         """The packed shape of some numbered places together, whitened as directions now are."""
