@@ -41,7 +41,9 @@ class Feed:
 
     def passed(self, start: int, columns: int) -> np.ndarray:
         """(columns, samples) with the loudest channel in the first."""
+        newest, held = (
+            self.buffer.take(at, self.now)[self._offered] for at in (start, self.oldest)
+        )
         outputs = np.zeros((columns, self.now - start), np.float32)
-        loudest = self.buffer.take(self.oldest, self.now)[self._offered].std(axis=1).argmax()
-        outputs[0] = self.buffer.take(start, self.now)[self._offered[loudest]]
+        outputs[0] = newest[(held.std(axis=1, dtype=float) * newest.any(axis=1)).argmax()]
         return outputs

@@ -18,8 +18,8 @@ from .solos import Solos
 
 CHECK = 4.0
 """Seconds between looks at the channels, while all is well."""
-LESSON = 2.0
-"""Seconds of a talker after which their cleaning filter is renewed, once it has heard enough."""
+LESSON = 1.5
+"""Seconds of a talker from which their cleaning filter learns at once. Fewer would cancel them."""
 
 _QUIET = 0.1
 _DIGITAL = 1e-4
@@ -41,8 +41,10 @@ class Guided:
     def outputs(self, start: int, used: int) -> np.ndarray | None:
         """(columns, samples) from `start` to now, of which so many are used."""
         feed, floor, separator = self._feed, self._floor, self._separator
-        if self.problem or not self._solos or feed.now - self._checked >= CHECK * feed.rate:
-            self._check()
+        if self._is_doubtful(start):
+            self._check(start)
+        if self.problem and self._hearing.talkers:
+            self._hearing.skip()
         if self.problem or not (channels := self._channels):
             return None
         read, wishes = partial(feed.read, channels), separator.driver.wishes
@@ -69,7 +71,15 @@ class Guided:
                 outputs[talker] = images[0] * levels[mic]
         return outputs
 
-    def _check(self) -> None:
+    def _is_doubtful(self, start: int) -> bool:
+        feed, channels = self._feed, self._channels
+        is_due = feed.now - self._checked >= CHECK * feed.rate
+        if is_due or self.problem or not (channels and self._solos):
+            return True
+        newest = swings(feed.read(channels, start, feed.now), feed.rate)
+        return not self._gated and bool((newest < _DIGITAL * newest.max(axis=0)).any())
+
+    def _check(self, start: int) -> None:
         """What is learned holds for the same microphones at the same levels, so those are kept."""
         feed, before = self._feed, self._channels
         self._checked = feed.now
@@ -80,6 +90,11 @@ class Guided:
             self.problem = None if self._gated else str(error)
             return
         self.problem, self._gated = None, self._gated or channels.gated
+        ongoing = tuple(each for each in channels.outages if each.stop > start - feed.oldest)
+        if ongoing and not self._gated:
+            fault = "only copies another" if ongoing[0].is_copy else "is dead"
+            self.problem = f"channel {ongoing[0].channel + 1} {fault}"
+            return
         if before and self._gated and {*channels.used} < {*before.used}:
             return
         if before and before.used != channels.used:
@@ -106,16 +121,19 @@ class _Cleaning:
         rung, linear = separator.driver.cleaning(rate), separator.settings.linear
         self._live, self._rate = Live(rung, 1, levels, linear, separator.device), rate
         self._behind = np.empty((len(levels), 0), np.float32)
-        self._learned = self._unlearned = 0
+        self._unlearned, self._begun = 0, False
 
     def cleaned(self, images: np.ndarray, used: int, mic: int) -> np.ndarray:
         """(mics, samples) to (samples,). The next call goes on after those that are `used`."""
         signal, context = np.hstack([self._behind, images]), round(CONTEXT * self._rate)
         stop, self._unlearned = self._behind.shape[1] + used, self._unlearned + used
-        if self._unlearned >= min(self._learned / 2, LESSON * self._rate):
+        if self._unlearned >= LESSON * self._rate:
             first, new = 0, slice(stop - self._unlearned, stop)
-            self._learned, self._unlearned = self._learned + self._unlearned, 0
+            self._unlearned = 0
         else:
             first, new = max(stop - used - context, 0), slice(0, 0)
         self._behind = signal[:, :stop][:, -context - self._unlearned :]
+        self._begun |= not self._unlearned
+        if not self._begun:
+            return images[mic]
         return self._live.cleaned(signal[:, None, first:], new, [mic])[0, -images.shape[1] :]

@@ -14,7 +14,7 @@ from ..spatial import angular
 from ..talkers import activity, pieces, voice
 from ..talkers.cells import Cells, Votes, narrowed
 from ..talkers.grouping import Grouping
-from ..talkers.linking import Judge, Talker
+from ..talkers.linking import Judge, Piece, Talker
 from ..talkers.listening import CERTAIN, TUNE, WORD
 from ..talkers.pauses import beyond_noise, without_noise
 from ..talkers.places import ambient_shape, find_places
@@ -87,7 +87,7 @@ class Hearing:
         self.talkers = 0
         """How many columns have been given to somebody."""
         self._settled = _Speech(Grouping.of([], np.zeros((0, 0))), np.zeros((0, self._most)))
-        self._explained, self._settled_until, self._listened = 0, 0, -INTERVAL
+        self._since, self._explained, self._settled_until, self._listened = 0, 0, 0, -INTERVAL
         self._shapes: list[np.ndarray] = []
         """The background's first."""
         self._owners = np.zeros((0, self._most + 1), np.float32)
@@ -98,15 +98,19 @@ class Hearing:
     def forget_places(self) -> None:
         """For other microphones. Talkers are then known again by their voices."""
         grouping = self._settled.grouping
-        parts = [replace(each, pieces=[]) for each in grouping.parts]
+        parts = [replace(t, pieces=[Piece(t.pieces[-1].middle, -1, 0)]) for t in grouping.parts]
         self._settled = replace(self._settled, grouping=Grouping.of(parts, grouping.part_clashes))
         self._room, self._shapes, self._guesses, self._listened = Room(), [], {}, -INTERVAL
+
+    def skip(self) -> None:
+        """Never listen to anything up to now: a microphone was out."""
+        self._since = self._explained = self._floor.frames
 
     def hear(self, read: Read) -> None:
         """Take in the floor's new frames."""
         now = self._floor.frames
         new, self._explained = min(now - self._explained, FRAMES - CONTEXT), now
-        if not new or now < SOON:
+        if not new or now - self._since < SOON:
             return
         waited = now - self._listened
         if waited >= INTERVAL or (self._explain(read, new) > STRANGE and waited >= SOON):
@@ -116,7 +120,7 @@ class Hearing:
 
     def _cells(self, read: Read, frames: int) -> tuple[Cells, Votes]:
         framing, now = self._floor.framing, self._floor.frames
-        signal = read(max(now - frames - 1, 0) * framing.hop, now * framing.hop)
+        signal = read(max(now - frames - 1, self._since) * framing.hop, now * framing.hop)
         cells = Cells.of(framing.transform(narrowed(signal)))
         return cells, Votes.of(cells.power, framing)
 
@@ -177,7 +181,7 @@ class Hearing:
         self._shapes = shapes
         self._owners = np.equal.outer(owners, range(self._most + 1)).astype(np.float32)
         known = [*self._settled.grouping.parts, *self._guesses.values()]
-        self._room.keep_only({piece.place for each in known for piece in each.pieces})
+        self._room.keep_only({piece.place for each in known for piece in each.pieces} - {-1})
 
     def _settle(self, speech: _Speech) -> None:
         if speech.grouping.parts:

@@ -116,7 +116,7 @@ class Votes:
         mean = mean + 1e-3 * np.median(mean, axis=-1, keepdims=True)
         floor = _STEADY_RANGE * mean if steady else noise_floor(near, framing) + _RANGE * mean
         steadiness = (floor / (near + 1e-20)).clip(0, 1)
-        clear = (level / (level + floor)) ** 2 * (1 - steadiness)
+        clear = (heard[:, PLACE_BINS] / (level + floor)) ** 2 * (1 - steadiness)
         held = level.copy()
         for lag in 1, 2, 4:
             np.maximum(held[lag:], held[:-lag] * ECHO**lag, out=held[lag:])

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 import ssbss
 import ssdb
 from acoustics import DEMO, RATE, gain, scene, snr
-from conversations import CORI, JOHN, LJ, conversation, snrs
+from conversations import CORI, JOHN, LJ, conversation, echoing, placed, snrs
 
 MIXTURE, IMAGES = scene(seconds=6)
 SCRIPT = [(JOHN, 30, 0.5, 3.5), (LJ, 95, 4, 7), (CORI, 150, 7.5, 10.5), (JOHN, 30, 9, 12.5)]
@@ -174,7 +174,31 @@ def test_a_talker_keeps_their_column_over_a_long_digital_silence():
     stream = ssbss.Stream(RATE, 2, delay=1, sources=None)
     tracks = streamed(stream, audio, [10])
     assert not tracks[8 * RATE : 19 * RATE].any()
+    assert [turn.source for turn in stream.turns] == [0, 1, 1]
     assert snrs(SPOKEN[5 * RATE : 7 * RATE, 1:2, 0], tracks[-2 * RATE :, 1:]) > 15
+
+
+@pytest.mark.parametrize("mics", [2, 3])
+def test_a_microphone_that_is_out_for_a_while_makes_no_new_talker(mics):
+    script = [*SCRIPT[:2], (JOHN, 30, 7.5, 11), (LJ, 95, 11.5, 14)]
+    audio, stream = conversation(script, mics)[0], ssbss.Stream(RATE, mics, sources=None)
+    audio[8 * RATE : 10 * RATE, 1] = 0
+    stream.process(audio[: round(8.6 * RATE)])
+    assert stream.problem == "channel 2 is dead"
+    stream.process(audio[round(8.6 * RATE) :])
+    assert stream.finish().shape[1] == 2 and stream.problem is None
+    assert wrongly_said(stream.turns, script) < 0.1
+
+
+def test_talkers_who_are_found_are_cleaned():
+    script = [(JOHN, 40, 0.3, 4), (LJ, 140, 4.5, 8)]
+    audio, direct = (conversation(script, place=place) for place in (echoing, placed))
+    wet, dry = (
+        streamed(ssbss.Stream(RATE, 2, sources=None, clean=clean), audio[0], [10])
+        for clean in (False, True)
+    )
+    before, after = (ssbss.evaluate(direct[1][..., 0], each).sdr for each in (wet, dry))
+    assert (after > before + 1).all()
 
 
 @pytest.mark.parametrize("options", [{"images": True}, {"turns": [(0, 1, 0)]}, {"delay": 5}])
