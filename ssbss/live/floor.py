@@ -33,7 +33,9 @@ class Floor:
         self.speaking: tuple[int, ...] = ()
         self._said = self._new = 0
         self._outputs = 0, np.empty((0, 0), np.float32)
+        """Where the last that were heard start, and those."""
         self._turns: list[list[int]] = []
+        """The start, stop and column of each."""
         self._latest: dict[int, list[int]] = {}
 
     def advance(self, now: int) -> None:
@@ -52,9 +54,8 @@ class Floor:
         self._outputs = first, (outputs := outputs[:, first - start :])
         if outputs.shape[1] >= 3 * hop:
             cells = Cells.of(self.framing.transform(outputs / (abs(outputs).max() + 1e-30)))
-            shares, mass = (
-                e[-self._new - REVISED :] for e in activity.shares_in(cells, self.framing)
-            )
+            latest = slice(-self._new - REVISED, None)
+            shares, mass = (each[latest] for each in activity.shares_in(cells, self.framing))
             self.shares[-len(mass) :, : len(outputs)], self.mass[-len(mass) :] = shares, mass
 
     def presence(self) -> np.ndarray:

@@ -95,7 +95,8 @@ class Guided:
             fault = "only copies another" if ongoing[0].is_copy else "is dead"
             self.problem = f"channel {ongoing[0].channel + 1} {fault}"
             return
-        if before and self._gated and {*channels.used} < {*before.used}:
+        is_excused = self._gated or not self._floor.spans()  # A pause shows no microphone's worth.
+        if before and is_excused and {*channels.used} < {*before.used}:
             return
         if before and before.used != channels.used:
             self._hearing.forget_places()
