@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ssdb import InputError
-from ssdb.devices import to_device
+from ssdb.devices import Array, to_device
 
 from ..method import Solution
 from ..mixture import Mixture, filters_for
@@ -27,6 +27,22 @@ _CAUTION = 0.5
 """A hint of movement is enough to solve from scratch, which then decides."""
 _NEWS = 1.6
 """Seconds. An older hint has been looked into already, and would be again at every step."""
+
+
+class _Latest:
+    """A `Method` that solves only the last stretch, and lets that stand in for the past."""
+
+    def __init__(self, ladder: Ladder) -> None:
+        self._ladder, self.framing = ladder, ladder.framing
+
+    def solve(self, signals: Array) -> list[list[Solution]]:
+        ladder = self._ladder
+        mixture, fit = ladder.first_rung(signals)
+        if not (cuts := movement.cuts(mixture, fit)[0]):
+            return [ladder.climb(signals, mixture, fit)]
+        part = signals[..., cuts[-1] :]
+        (last,) = ladder.climb(part, *ladder.first_rung(part))
+        return [[last, replace(last, start=cuts[-1])]]
 
 
 class Blind:
@@ -63,7 +79,8 @@ class Blind:
             self._solution, self.problem = None, str(error)
             return
         signal = self._feed.read(channels, self._still_since, now)
-        if not (found := solved(self._method, self._renderer, signal, 0, channels.gated)):
+        method = _Latest(self._method) if isinstance(self._method, Ladder) else self._method
+        if not (found := solved(method, self._renderer, signal, 0, channels.gated)):
             return
         if self.channels and self.channels.used != channels.used:
             self.follower, self._live = Follower(self._renderer, self._sources), None

@@ -88,6 +88,7 @@ class Roster:
             if parts := [each for each in (self._talkers[track], heard[output]) if each]:
                 whole = Talker.of(parts)
                 self._talkers[track] = Talker(whole.voice, whole.pieces[-1:], ())
+        self._room.keep_only(each.pieces[0].place for each in self._talkers if each)
         return matrix[order]
 
     def _odds(self, known: Talker | None, heard: Talker | None) -> float:
