@@ -30,8 +30,8 @@ class Settings:
     """The keywords of `separate`, `Separator` and `Stream`."""
 
     sources: int | None = None
-    """How many people talk, 1 to 16. By default `search` counts them. The other methods and a
-    stream take two by default, and need at least two, and a microphone for each."""
+    """How many people talk, 1 to 16. By default `search` counts them, but a stream only if this
+    is given as None. The other methods take two or more, and need a microphone for each."""
     min_sources: int | None = None
     max_sources: int | None = None
     """Bounds on the number that is counted."""
