@@ -98,6 +98,10 @@ class Floor:
         self._said = until
         self.speaking = tuple(sorted(n for n, turn in self._latest.items() if turn[1] == until))
 
+    def has_spoken(self, column: int) -> bool:
+        """Whether any turn has been said to be that column's."""
+        return column in self._latest
+
     def turns(self) -> tuple[Turn, ...]:
         rate = self.framing.rate
         return tuple(Turn(start / rate, stop / rate, column) for start, stop, column in self._turns)

@@ -205,15 +205,17 @@ class Hearing:
         grouping = self._grouped(speech.grouping)
         tallies = speech.joined(grouping).tallies
         pairs = zip(*linear_sum_assignment(tallies, maximize=True), strict=True)
-        columns = {int(row): int(n) for row, n in pairs if tallies[row, n] > 0}
+        speaks = [any(stop > lately for _, stop in each.spans) for each in grouping.talkers]
+        columns = {
+            int(row): int(n)
+            for row, n in pairs
+            if tallies[row, n] > 0 and (speaks[row] or self._floor.has_spoken(n))
+        }
         self.talkers = max([self.talkers, *(n + 1 for n in columns.values())])
         found, guesses = [], {}
         for row, (talker, group) in enumerate(zip(grouping.talkers, grouping.groups, strict=True)):
-            speaks = any(stop > lately for _, stop in talker.spans)
-            if row not in columns and speaks and talker.voice.seconds >= WORD:
-                free = set(range(self._most)) - set(columns.values())
-                columns[row] = self.talkers if self.talkers < self._most else min(free)
-                self.talkers = max(self.talkers, columns[row] + 1)
+            if row not in columns and speaks[row] and talker.voice.seconds >= WORD:
+                columns[row] = self._vacant(set(range(self._most)) - set(columns.values()))
             if row in columns and min(group) >= settled:
                 guesses[columns[row]] = talker
             if row in columns or talker.voice.seconds >= WORD:
@@ -225,6 +227,12 @@ class Hearing:
             self._settled += _Speech(grouping, np.eye(self._most)[[column]])
         self._guesses, self._floor.columns = guesses, max(self._floor.columns, self.talkers)
         return found
+
+    def _vacant(self, free: set[int]) -> int:
+        """A column in which nothing was said is nobody's yet, so false starts add none."""
+        column = min(free, key=lambda n: (n < self.talkers and self._floor.has_spoken(n), n))
+        self._settled.tallies[:, column], self.talkers = 0, max(self.talkers, column + 1)
+        return column
 
 
 def takes_turns(read: Read, rate: int, now: int) -> bool:
