@@ -19,7 +19,7 @@ _QUIET = 0.2
 
 
 def find_places(directions: np.ndarray, votes: np.ndarray) -> angular.Classes:
-    ambient = _ambient(directions, votes)
+    ambient = ambient_shape(directions, votes)
     length = int(np.clip(len(votes) // _FEWEST_BLOCKS, 2, BLOCK))
     blocks = np.arange(len(votes)) // length
     sums = angular.scatter(directions, votes, blocks, blocks[-1] + 1)
@@ -45,7 +45,7 @@ def find_places(directions: np.ndarray, votes: np.ndarray) -> angular.Classes:
     return angular.fit(directions, votes, seeds[blocks], folds, ambient)
 
 
-def _ambient(directions: np.ndarray, votes: np.ndarray) -> np.ndarray:
+def ambient_shape(directions: np.ndarray, votes: np.ndarray) -> np.ndarray:
     """The shape of the pauses."""
     owners = np.where(pauses_in(votes.mean(axis=1)), 0, -1)
     sums = angular.scatter(directions, np.ones_like(votes), owners, 1)

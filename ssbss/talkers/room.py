@@ -1,5 +1,6 @@
 """Directions, measured against the way in which the room's echoes reach the microphones."""
 
+from collections.abc import Iterable, Mapping
 from itertools import compress
 
 import numpy as np
@@ -35,16 +36,14 @@ class Room:
     def __init__(self) -> None:
         self._echoes: np.ndarray | float = 0.0
         self._places: list[np.ndarray] = []
-        self._rows: list[int] = []
+        self._numbered = 0
+        self._rows: dict[int, int] = {}
         """For each number, the place that stands for it."""
         self._likeness: list[list[float]] = []
 
     def directions(self, cells: Cells, votes: Votes) -> np.ndarray:
         """Learn from the cells, and return them as whitened unit vectors."""
-        units, everywhere = (
-            _unit(cells.spectra / _gains(cells, votes)),
-            np.zeros(len(cells.power), int),
-        )
+        units, everywhere = _levelled(cells, votes), np.zeros(len(cells.power), int)
         self._echoes = echoes = (
             self._echoes + angular.scatter(units, votes.echoes, everywhere, 1)[0]
         )
@@ -54,13 +53,21 @@ class Room:
         # The symmetric roots, unlike others, change smoothly from bin to bin.
         roots, adjoint = np.sqrt(values.clip(0) + _LEAST_POWER)[:, None], vectors.conj().mT
         self._colouring, self._whitening = vectors * roots @ adjoint, vectors / roots @ adjoint
+        return self._whitened(units)
+
+    def whitened(self, cells: Cells, votes: Votes) -> np.ndarray:
+        """The same without learning, once there has been something to learn from."""
+        return self._whitened(_levelled(cells, votes))
+
+    def _whitened(self, units: np.ndarray) -> np.ndarray:
         return _unit(kernels.demix(units[None], self._whitening.transpose(1, 2, 0)[None])[0])
 
     def remember(self, shapes: np.ndarray) -> list[int]:
         """Number the places of packed shapes that were fitted to the latest directions."""
         if not len(shapes):
             return []
-        rows = np.append(self._rows, len(self._places) + np.arange(len(shapes))).astype(int)
+        numbers = list(range(self._numbered, self._numbered + len(shapes)))
+        rows = np.array([*self._rows.values(), *(len(self._places) + np.arange(len(shapes)))])
         places = [*self._places, *_transformed(angular.unpack(shapes), self._colouring)]
         likeness, kept = self._compared(np.array(places)), np.ones(len(places), bool)
         later = np.where(np.tri(len(places), dtype=bool), -np.inf, likeness)
@@ -68,9 +75,24 @@ class Room:
             old, new = divmod(int(later.argmax()), len(places))
             rows[rows == old], kept[old], later[old], later[:, old] = new, False, -np.inf, -np.inf
         self._places = [place.copy() for place in compress(places, kept)]
-        self._rows = (kept.cumsum() - 1)[rows].tolist()
+        rows, self._numbered = (kept.cumsum() - 1)[rows], numbers[-1] + 1
+        self._rows = dict(zip([*self._rows, *numbers], rows.tolist(), strict=True))
         self._likeness = likeness[np.ix_(kept, kept)].tolist()
-        return list(range(len(rows) - len(shapes), len(rows)))
+        return numbers
+
+    def keep_only(self, numbers: Iterable[int]) -> None:
+        """Forget the other places."""
+        rows = {number: self._rows[number] for number in numbers}
+        kept = sorted(set(rows.values()))
+        self._rows = {number: kept.index(row) for number, row in rows.items()}
+        self._places = [self._places[row] for row in kept]
+        self._likeness = [[self._likeness[i][j] for j in kept] for i in kept]
+
+    def shape(self, weights: Mapping[int, float]) -> np.ndarray:
+        """The packed shape of some numbered places together, whitened as directions now are."""
+        parts = (np.float32(w) * self._places[self._rows[n]] for n, w in weights.items())
+        shape = angular.pack(_transformed(np.asarray(sum(parts))[None], self._whitening))[0]
+        return shape / angular.trace(shape)
 
     def likeness(self, first: int, second: int) -> float:
         """Of two numbered places: 1 if they are one, and near or below 0 if far apart."""
@@ -91,6 +113,10 @@ class Room:
         bands = np.sqrt(uniform_filter1d((fine**2).sum(axis=1), _SMOOTHING).clip(1e-20))
         by_band = _cosines(fine) / _cosines(bands)
         return 1 - self._leeway * (1 - (by_band + _cosines(broad)) / 2)
+
+
+def _levelled(cells: Cells, votes: Votes) -> np.ndarray:
+    return _unit(cells.spectra / _gains(cells, votes))
 
 
 def _gains(cells: Cells, votes: Votes) -> np.ndarray:

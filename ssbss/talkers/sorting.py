@@ -5,7 +5,7 @@ from scipy.ndimage import uniform_filter1d
 
 from ssdb import Framing
 
-from . import activity, voice
+from . import activity, timbre
 from .pauses import SHARE
 
 HELD = 0.45
@@ -65,7 +65,9 @@ def lasting(
     """What `STRUCK` measures, for (frames, sources) votes. Pitch is sought only if it matters."""
     alike = (votes * np.roll(votes, 2, axis=0)).sum(axis=0) / ((votes**2).sum(axis=0) + 1e-9)
     if (alike < enough).any():
-        alike += VOICED * _mean(voice.measure(power, framing)[2].sum(axis=1), weights)
+        alike += VOICED * _mean(
+            timbre.measure(power, framing.rate / framing.frame)[1].sum(axis=1), weights
+        )
     return alike
 
 
