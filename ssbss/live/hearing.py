@@ -33,6 +33,8 @@ LATEST = 8
 """The pieces of a talker that say where they are now."""
 FAMILIAR = 5.0
 """Seconds of a voice after which it counts in full towards a change of seats."""
+SCRAP = 2.0
+"""Seconds of a voice that are worth remembering."""
 SOLO = 0.8
 """Seconds for which each of two talkers must have been alone, to show that they take turns."""
 
@@ -64,6 +66,16 @@ class _Speech:
         parts = [replace(each, spans=()) for each in grouping.talkers]
         tallies = np.array([self.tallies[group].sum(axis=0) for group in grouping.groups])
         return _Speech(Grouping.of(parts, grouping.clashes), tallies)
+
+    def without_scraps(self, before: int) -> "_Speech":
+        """Less the short parts that ended before that frame, unless one is most of a column.
+
+        Too little is known of them to keep them apart, so over minutes they would add up to people.
+        """
+        parts, tallies = self.grouping.parts, self.tallies
+        leads = ((tallies == tallies.max(axis=0)) & (tallies > 0)).any(axis=1)
+        counts = [each.voice.seconds > SCRAP or each.pieces[-1].middle > before for each in parts]
+        return self.joined(replace(self.grouping, groups=np.argwhere(leads | counts).tolist()))
 
 
 class _Wary(Judge):
@@ -187,7 +199,8 @@ class Hearing:
         if speech.grouping.parts:
             whole, staying = self._settled + speech, Judge(self._room.likeness, seated=True)
             most = self.talkers + _UNDECIDED
-            self._settled = whole.joined(whole.grouping.merged(staying, CERTAIN, 1, most))
+            settled = whole.joined(whole.grouping.merged(staying, CERTAIN, 1, most))
+            self._settled = settled.without_scraps(self._floor.frames - 2 * FRAMES)
 
     def _grouped(self, grouping: Grouping) -> Grouping:
         likeness = self._room.likeness

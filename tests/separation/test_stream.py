@@ -9,6 +9,10 @@ import ssbss
 import ssdb
 from acoustics import DEMO, RATE, gain, scene, snr
 from conversations import CORI, JOHN, LJ, conversation, echoing, placed, snrs
+from ssbss.live.hearing import _Speech
+from ssbss.talkers.grouping import Grouping
+from ssbss.talkers.linking import Piece, Talker
+from ssbss.talkers.voice import Voice
 
 MIXTURE, IMAGES = scene(seconds=6)
 SCRIPT = [(JOHN, 30, 0.5, 3.5), (LJ, 95, 4, 7), (CORI, 150, 7.5, 10.5), (JOHN, 30, 9, 12.5)]
@@ -205,3 +209,14 @@ def test_talkers_who_are_found_are_cleaned():
 def test_what_a_stream_cannot_do_is_refused(options):
     with pytest.raises(ssbss.InputError, match=next(iter(options))):
         ssbss.Stream(RATE, 2, **options)
+
+
+def test_old_scraps_are_forgotten_unless_they_hold_a_column():
+    def part(seconds, frame):
+        return Talker(Voice(np.full((3, 65), seconds)), [Piece(frame, 0, 0.3)], ())
+
+    parts = [part(9, 0), part(0.2, 1), part(0.4, 2), part(3, 3), part(0.2, 900)]
+    tallies = np.array([[9, 0], [0.1, 0], [0, 0.4], [1, 0], [0.1, 0]])
+    kept = _Speech(Grouping.of(parts, np.zeros((5, 5))), tallies).without_scraps(500)
+    assert [each.pieces[0].middle for each in kept.grouping.parts] == [0, 2, 3, 900]
+    assert kept.tallies.tolist() == tallies[[0, 2, 3, 4]].tolist()
