@@ -12,7 +12,7 @@ from ..mixture import Mixture, filters_for
 from ..pipeline.cleaned import Live
 from ..pipeline.following import Follower, solved
 from ..pipeline.rendering import own
-from ..recording.channels import Channels, cells_of
+from ..recording.channels import Channels, telling_cells
 from ..search import movement
 from ..search.ladder import Ladder
 from ..search.rungs import refine
@@ -97,7 +97,7 @@ class Blind:
             return False
         signal = self._feed.read(self.channels, self._still_since, now)
         newest = signal[:, min(self._heard - now, -1) :]
-        instructive = cells_of(newest, self._feed.rate, self.channels.gated)[1]
+        instructive = telling_cells(newest, self._feed.rate, self.channels.gated)[1]
         if abs(newest).max() > _JUMP or not instructive.all():
             return False
         signal = to_device(signal[None], self._separator.device)

@@ -10,7 +10,7 @@ import numpy as np
 from ssdb.devices import free_bytes, namespace, to_device
 from ssdb.threads import shares, spread
 
-from ..recording.channels import Channels, cells_of
+from ..recording.channels import Channels, telling_cells
 from .blind import Blind, clips
 from .following import placed
 from .pieces import Job, Piece
@@ -64,7 +64,7 @@ def _solved(jobs: list[Blind]) -> dict[int, list[Piece]]:
     offsets, levels = np.array([c.offsets for c in each]), np.array([c.levels for c in each])
     together = Channels(first.channels.used, to_device(offsets, device), to_device(levels, device))
     signals = together.normalised(recordings)
-    unbroken = cells_of(signals, first.rate, first.channels.gated)[1].all(axis=-1)
+    unbroken = telling_cells(signals, first.rate, first.channels.gated)[1].all(axis=-1)
     if not (items := np.flatnonzero(to_device(unbroken, "cpu")).tolist()):
         return {}
     found = {

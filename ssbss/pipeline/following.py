@@ -12,7 +12,7 @@ from ssdb.devices import Array, to_device
 from ssdb.framing import power
 
 from ..method import Method, Solution
-from ..recording.channels import cells_of
+from ..recording.channels import telling_cells
 from ..recording.survey import cell_length
 from ..spatial.reference import best_microphones, contrasts
 from ..talkers.roster import Roster
@@ -29,7 +29,7 @@ def solved(
 ) -> list[Solution]:
     """One window's stretches. Digital silence is cut out, or it would count as sound."""
     rate, stop = method.framing.rate, start + signal.shape[1]
-    loud, cell = cells_of(signal, rate, gated)[1], cell_length(rate)
+    loud, cell = telling_cells(signal, rate, gated)[1], cell_length(rate)
     if not loud.all():
         signal = signal[:, loud.repeat(cell)[: signal.shape[1]]]
     if signal.shape[1] <= cell:

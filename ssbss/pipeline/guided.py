@@ -15,7 +15,7 @@ from ssdb import Framing
 from ssdb.devices import Array, Device, to_device
 from ssdb.threads import spread
 
-from ..recording.channels import ENOUGH_MICS, cells_of
+from ..recording.channels import ENOUGH_MICS, telling_cells
 from ..recording.recording import Recording
 from ..recording.survey import cell_length
 from ..search.guided import Noise, Separation, is_audible, passed, separated
@@ -131,7 +131,7 @@ class Guided:
 
     def _lessons(self, spans: list[Span], samples: np.ndarray) -> tuple[_Round, _Lessons]:
         framing, signal = self.framing, to_device(samples, self.device)
-        sounding, instructive = cells_of(samples, framing.rate, self.recording.channels.gated)
+        sounding, instructive = telling_cells(samples, framing.rate, self.recording.channels.gated)
         spectra = framing.transform(signal)
         heard = mean_power(spectra)
         level, solos = heard.mean(axis=0), []

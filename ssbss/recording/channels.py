@@ -68,7 +68,7 @@ def sounding(signal: Array, rate: int) -> Array:
     return _above_silence(swings(signal, rate))
 
 
-def cells_of(signal: Array, rate: int, gated: bool) -> tuple[Array, Array]:
+def telling_cells(signal: Array, rate: int, gated: bool) -> tuple[Array, Array]:
     """Those that are sounding; and those that filters may learn from, with no dropout either."""
     each = swings(signal, rate)
     loud = _above_silence(each)

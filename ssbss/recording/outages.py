@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..runs import runs_of
 from .survey import CELL, Survey, cell_length, lasting
 
 FAINT = 0.02
@@ -33,7 +34,7 @@ def outages_of(survey: Survey, used: list[int]) -> tuple[tuple[Outage, ...], boo
     for row, channel in enumerate(used):
         dead = []
         if missing[row].any():
-            runs = _runs(swings[row] < FAINT)
+            runs = runs_of(swings[row] < FAINT).tolist()
             dead = [(a, b) for a, b in runs if b - a > 2 and lasting(missing[row, a:b]).any()]
             if _is_gated(swings, row, dead):
                 dead, gated = [], True
@@ -42,11 +43,6 @@ def outages_of(survey: Survey, used: list[int]) -> tuple[tuple[Outage, ...], boo
             spans = [(max(a - 1, 0) * cell, (b + 1) * cell) for a, b in runs]
             found += [Outage(channel, a, min(b, survey.samples), is_copy) for a, b in spans]
     return tuple(found), gated
-
-
-def _runs(flags: np.ndarray) -> list[tuple[int, int]]:
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))
 
 
 def _is_gated(swings: np.ndarray, row: int, dead: list[tuple[int, int]]) -> bool:
@@ -70,13 +66,15 @@ def _copied(survey: Survey, channel: int, used: list[int]) -> list[tuple[int, in
         return []
     same &= np.isin(twins, used)
     # In a pause, rounding hides that it is a copy.
-    for start, stop in _runs(~same):
+    for start, stop in runs_of(~same):
         same[start:stop] = start > 0 and stop < len(same) and (stop - start) * CELL < LONG
     cells = np.flatnonzero(same & (twins != channel))
     gains = survey.swings[channel, cells] / survey.swings[twins[cells], cells]
     if not len(cells) or np.ptp(np.log(np.quantile(gains, [0.05, 0.95]))) > 0.05:
         return []
-    return [(start, stop) for start, stop in _runs(same) if (stop - start) * CELL >= LONG]
+    return [
+        (start, stop) for start, stop in runs_of(same).tolist() if (stop - start) * CELL >= LONG
+    ]
 
 
 def notes_on(outages: tuple[Outage, ...], rate: int) -> list[str]:

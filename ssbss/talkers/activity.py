@@ -8,6 +8,7 @@ from scipy.ndimage import uniform_filter1d
 from ssdb import Framing
 from ssdb.framing import power
 
+from ..runs import runs_of
 from .cells import Cells, Chunker, Votes, framing_at
 from .turns import Turn
 
@@ -32,7 +33,7 @@ def presence(shares: np.ndarray, mass: np.ndarray) -> np.ndarray:
 
 def spans_of(present: np.ndarray) -> np.ndarray:
     """For one talker's presence, (spans, 2) frames at which each starts and stops."""
-    runs = np.flatnonzero(np.diff(present > CONTINUES, prepend=False, append=False)).reshape(-1, 2)
+    runs = runs_of(present > CONTINUES)
     clear = np.append(0, np.cumsum(present > BEGINS))
     return joined(runs[clear[runs[:, 1]] > clear[runs[:, 0]]])
 

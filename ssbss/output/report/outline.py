@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...runs import runs_of
+
 Span = tuple[float, float]
 """From when to when, in seconds."""
 
@@ -54,5 +56,5 @@ class Outline:
         step = self.cell / self.rate
         for start, end in turns:
             kept[max(0, int((start - _MARGIN) / step)) : math.ceil((end + _MARGIN) / step)] = True
-        edges = np.flatnonzero(np.diff(kept, prepend=False, append=False)) * self.cell / self.rate
-        return [(start, end) for start, end in edges.clip(0, self.seconds).reshape(-1, 2).tolist()]
+        edges = runs_of(kept) * self.cell / self.rate
+        return [(start, end) for start, end in edges.clip(0, self.seconds).tolist()]
