@@ -1,7 +1,8 @@
 """The few operations that take the time, each tuned per device.
 
-There is one axis order in ssbss: (batch, channels, frames, bins) for spectra, power and
-variances, and (batch, rows, columns, bins) for a matrix per bin. Arrays are contiguous
+These kernels have one axis order: (batch, channels, frames, bins) for spectra, power and
+variances, and (batch, rows, columns, bins) for a matrix per bin. Only `lagged`, whose matrices go
+to linear algebra, has (bins, rows, columns) and no batch. Arrays are contiguous
 float32 or complex64. `noise` (batch, bins) is the power of a faint, spatially white noise that
 is taken to be part of the mixture: it keeps every power positive and every matrix invertible.
 """
