@@ -237,6 +237,17 @@ def test_an_index_of_another_model_is_passed_over_and_a_forged_one_refused(datab
         names(Voices(ssdb.attach(view, name, forged, made.attributes)), JOHN)
 
 
+def test_prints_follow_a_growing_database_and_do_not_pile_up(tmp_path):
+    path = tmp_path / "db"
+    for label in BOTH:
+        grown = ssdb.add(path, AUDIO / "references" / f"{label}.flac", label=label)
+        voice = JOHN if label == "john" else LJ
+        assert names(Voices(grown), voice) == [label]
+        naming.index(grown)
+    ssdb.compact(path)
+    assert len(list(path.glob("attachment-*"))) == 1
+
+
 def test_a_track_named_once_is_known_at_the_next_meeting(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monday = conversation([(0, 30, 0, 3), (1, 120, 2.5, 14), (0, 30, 13, 16)])[0]

@@ -48,8 +48,9 @@ def attachments(database: Database) -> dict[str, Attachment]:
 
 
 def _name(database: Database) -> str:
-    """Each choice of labels has its own."""
-    return f"voices-{zlib.crc32(json.dumps(database.labels).encode()):08x}"
+    """Each view has its own. The whole has one as it grows, so new prints replace the old."""
+    labels = json.dumps(database.labels).encode()
+    return f"voices-{zlib.crc32(labels):08x}" if database.is_view else "voices"
 
 
 def _computed(database: Database) -> Prints:

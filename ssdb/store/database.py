@@ -49,7 +49,8 @@ class Database:
     """
 
     def __init__(self, reader: Reader, manifest: Manifest, *, is_view: bool = False) -> None:
-        self._reader, self._manifest, self._is_view = reader, manifest, is_view
+        self._reader, self._manifest = reader, manifest
+        self.is_view: bool = is_view
         self.location: str = reader.location
         self.version: int = manifest.version
         self.credit: str = manifest.credit
@@ -160,7 +161,7 @@ class Database:
     def latest(self) -> "Database":
         """The database, or this view of it, as it is now."""
         now = Database(self._reader, self._reader.manifest())
-        return now.select({*self.labels} & {*now.labels}) if self._is_view else now
+        return now.select({*self.labels} & {*now.labels}) if self.is_view else now
 
     @cached_property
     def _ranges(self) -> np.ndarray:
