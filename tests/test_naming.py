@@ -221,7 +221,13 @@ def test_labels_are_found_by_the_users_own_search(crowd):
 def test_an_index_gives_the_same_names_without_reading_centroids(crowd, monkeypatch):
     expected = heard(Voices(crowd), JOHN[:9000], LJ[:9000])
     assert CliRunner().invoke(ssdb.cli.main, ["index", crowd.location]).exit_code == 0
-    monkeypatch.delattr(ssdb.Database, "centroids")
+    centroids = ssdb.Database.centroids
+
+    def of_others(database, milliseconds):
+        assert database.location != crowd.location
+        return centroids(database, milliseconds)
+
+    monkeypatch.setattr(ssdb.Database, "centroids", of_others)
     assert heard(Voices(crowd.latest()), JOHN[:9000], LJ[:9000]) == expected
     monkeypatch.setattr("ssbss.assembly.MOST_LABELS", len(crowd.labels) - 1)
     result = ssbss.separate(MIXTURE, RATE, database=crowd.latest(), device="cpu")
