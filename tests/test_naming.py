@@ -221,7 +221,13 @@ def test_labels_are_found_by_the_users_own_search(crowd):
 def test_an_index_gives_the_same_names_without_reading_centroids(crowd, monkeypatch):
     expected = heard(Voices(crowd), JOHN[:9000], LJ[:9000])
     assert CliRunner().invoke(ssdb.cli.main, ["index", crowd.location]).exit_code == 0
-    monkeypatch.delattr(ssdb.Database, "centroids")
+    centroids = ssdb.Database.centroids
+
+    def of_others(database, milliseconds):
+        assert database.location != crowd.location
+        return centroids(database, milliseconds)
+
+    monkeypatch.setattr(ssdb.Database, "centroids", of_others)
     assert heard(Voices(crowd.latest()), JOHN[:9000], LJ[:9000]) == expected
     monkeypatch.setattr("ssbss.assembly.MOST_LABELS", len(crowd.labels) - 1)
     result = ssbss.separate(MIXTURE, RATE, database=crowd.latest(), device="cpu")
@@ -235,6 +241,17 @@ def test_an_index_of_another_model_is_passed_over_and_a_forged_one_refused(datab
     assert names(Voices(ssdb.attach(view, name, forged, {"model": 0})), JOHN) == ["john"]
     with pytest.raises(ssdb.DatabaseError, match="index is damaged"):
         names(Voices(ssdb.attach(view, name, forged, made.attributes)), JOHN)
+
+
+def test_prints_follow_a_growing_database_and_do_not_pile_up(tmp_path):
+    path = tmp_path / "db"
+    for label in BOTH:
+        grown = ssdb.add(path, AUDIO / "references" / f"{label}.flac", label=label)
+        voice = JOHN if label == "john" else LJ
+        assert names(Voices(grown), voice) == [label]
+        naming.index(grown)
+    ssdb.compact(path)
+    assert len(list(path.glob("attachment-*"))) == 1
 
 
 def test_a_track_named_once_is_known_at_the_next_meeting(tmp_path, monkeypatch):
