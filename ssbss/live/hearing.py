@@ -16,7 +16,7 @@ from ..talkers.cells import Cells, Votes, narrowed
 from ..talkers.grouping import Grouping
 from ..talkers.linking import Judge, Piece, Talker
 from ..talkers.listening import CERTAIN, TUNE, WORD
-from ..talkers.pauses import beyond_noise, without_noise
+from ..talkers.pauses import beyond_noise
 from ..talkers.places import ambient_shape, find_places
 from ..talkers.room import Room
 from ..talkers.sorting import sorted_out
@@ -157,7 +157,7 @@ class Hearing:
         people, _ = sorted_out(found.shares, mass, cells.power, floor.framing)
         places = room.remember(found.shapes[people])
         shares = pieces.with_own_channels(beyond_noise(found.shares, mass)[:, people], mass, cells)
-        features = voice.features(without_noise(cells.power, mass), floor.framing)
+        features = voice.features(cells.power, floor.framing)
         believed, offset = floor.shares[-len(mass) :], floor.frames - len(mass)
 
         def speech(start: int, stop: int) -> tuple[_Speech, np.ndarray]:

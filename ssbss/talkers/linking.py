@@ -17,10 +17,11 @@ SHARPNESS = 40.0
 """The evidence in each unit of likeness."""
 STAYING = 6.0
 """Against a seat changing hands, each time."""
-MOVING = 6.8, 3.0
+MOVING = 8.0, 4.0
 """Against a person changing seats, each time: with a voice that is unknown, and a known one."""
-AT_ONCE = 6.0
-"""The most that speaking at once can show: in noise, vowels and hisses may seem to."""
+AT_ONCE = 2.4, 6.0
+"""The most that speaking at once can show: of a sound that is never heard alone, and of a voice
+that is half known. In noise, a talker's hisses may seem to sound along with their vowels."""
 NEWCOMER = 5.5
 """Against there being one more person."""
 FAMILIAR = 0.7
@@ -84,8 +85,9 @@ class Judge:
         if self._kinship:
             voice += self._kinship(first.voice, second.voice)
         moving = inf if self._seated else MOVING[0] + known * (MOVING[1] - MOVING[0])
-        moving += max(clash - AT_ONCE, 0)  # Nobody has moved between places that sound at once.
-        return voice + self._seating(first, second, moving) + NEWCOMER - min(clash, AT_ONCE)
+        moving += max(clash - AT_ONCE[1], 0)  # Nobody has moved between places that sound at once.
+        clash = min(clash, AT_ONCE[0] + min(2 * known, 1) * (AT_ONCE[1] - AT_ONCE[0]))
+        return voice + self._seating(first, second, moving) + NEWCOMER - clash
 
     def _seating(self, first: Talker, second: Talker, moving: float) -> float:
         """Two who take turns from far apart are two; one who stops as the other starts may have

@@ -13,7 +13,7 @@ from . import activity, pieces, voice
 from .cells import Cells, Chunker, Votes, framing_at, narrowed
 from .grouping import Grouping
 from .linking import Judge, Kinship, Talker
-from .pauses import beyond_noise, without_noise
+from .pauses import beyond_noise
 from .places import find_places
 from .room import Room
 from .sorting import sorted_out
@@ -80,7 +80,7 @@ class _Hearing:
         settled = self._seated(CERTAIN, 1)
         self._parts, self._clashes = settled.talkers, settled.clashes
         mass = votes.direct.mean(axis=1)
-        features = voice.features(without_noise(cells.power, mass), self._framing)
+        features = voice.features(cells.power, self._framing)
         for start, stop in (self._single - offset + [-1, 2]).clip(0):
             votes.direct[start:stop] = votes.echoes[start:stop] = votes.noise[start:stop] = 0
         taken = np.zeros(len(mass), bool)

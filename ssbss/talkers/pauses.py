@@ -11,7 +11,6 @@ SHARE = 0.1
 MARGIN = 2.0
 """Babble swells and fades, so more than its mean is taken off."""
 
-_LEAST_LEFT = 0.1
 _SHORTEST = 14
 """Frames."""
 
@@ -20,11 +19,6 @@ def pauses_in(mass: np.ndarray) -> np.ndarray:
     """Whether each frame is in one."""
     near = uniform_filter1d(mass, _SHORTEST)
     return near <= np.quantile(near, SHARE)
-
-
-def without_noise(power: np.ndarray, mass: np.ndarray) -> np.ndarray:
-    """(frames, bins). Left in, noise makes all faint voices alike."""
-    return np.maximum(power - MARGIN * power[pauses_in(mass)].mean(axis=0), _LEAST_LEFT * power)
 
 
 def beyond_noise(shares: np.ndarray, mass: np.ndarray) -> np.ndarray:
