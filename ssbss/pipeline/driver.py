@@ -48,6 +48,8 @@ COUNTABLE = 3.5
 OVERRULING = 1.6
 """The margin that shows a second talker where listening hears one: two who never pause may pass
 for one."""
+PLACING = 3
+"""Microphones that tell places apart well enough for listening to spare a faulty one."""
 
 Watch = Callable[[float], object]
 """Is told each further share of some work that is done."""
@@ -164,12 +166,16 @@ class Driver:
         return replace(guided, music=tuple({turn.source for turn in music}))
 
     def _listened(self, recording: Recording, watch: Watch) -> Meeting:
+        # Without one of its microphones, a place seems to be another.
+        channels = recording.channels.reliable(PLACING, recording.rate, None)
+        rows = np.isin(recording.channels.used, channels.used)
+
         def blocks() -> Iterator[np.ndarray]:
             for block in recording.normalised():
-                yield block
+                yield block if rows.all() else block[rows]
                 watch(block.shape[1] / recording.samples)
 
-        known = *self._settings.bounds, recording.channels.single(), self.kinship
+        known = *self._settings.bounds, channels.placeless(recording.rate), self.kinship
         return listen(blocks(), recording.samples, recording.rate, *known)
 
     def _counted(self, recording: Recording, watch: Watch) -> tuple[Meeting | Blind, BlindFor]:

@@ -124,10 +124,11 @@ class Channels:
                 working[row, max(each.start - start, 0) : each.stop - start] = False
         return working | ~working.any(axis=0)
 
-    def single(self) -> list[tuple[int, int]]:
-        """The spans of samples in which only one microphone works."""
+    def placeless(self, rate: int) -> list[tuple[int, int]]:
+        """The spans of samples in which only one microphone works, or any is briefly out."""
+        brief = [(o.start, o.stop) for o in self.outages if o.stop - o.start <= LONG * rate]
         edges = sorted({edge for each in self.outages for edge in (each.start, each.stop)})
-        return [(a, b) for a, b in pairwise(edges) if self.working(a, a + 1).sum() == 1]
+        return brief + [(a, b) for a, b in pairwise(edges) if self.working(a, a + 1).sum() == 1]
 
     def reliable(self, needed: int, rate: int, reference: int | None) -> "Channels":
         """Less those with long outages that can be spared, for filters that cannot change."""

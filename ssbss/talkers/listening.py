@@ -41,15 +41,15 @@ def listen(
     rate: int,
     least: int = 1,
     most: int = MOST_TALKERS,
-    single: Sequence[tuple[int, int]] = (),
+    placeless: Sequence[tuple[int, int]] = (),
     kinship: Kinship | None = None,
 ) -> Meeting:
-    """Blocks are (mics, samples) at about unit level. In the `single` spans, only one mic works.
+    """Blocks are (mics, samples) at about unit level. `placeless` spans show no place.
 
     There may be fewer talkers than `least`: what is certainly one person is never divided.
     """
     framing = framing_at(rate)
-    frames, hearing = samples // framing.hop, _Hearing(framing, single)
+    frames, hearing = samples // framing.hop, _Hearing(framing, placeless)
     count = -(-samples // (CHUNK * rate))
     chunker = Chunker(framing, max(1, -(-frames // count)))
     for cells in chain((c for b in blocks for c in chunker.add(narrowed(b))), chunker.rest()):
@@ -65,8 +65,11 @@ def listen(
 class _Hearing:
     """What is known so far. Only the turns grow with the recording."""
 
-    def __init__(self, framing: Framing, single: Sequence[tuple[int, int]]) -> None:
-        self._single, self._strays = np.reshape(single, (-1, 2)) // framing.hop, list[Talker]()
+    def __init__(self, framing: Framing, placeless: Sequence[tuple[int, int]]) -> None:
+        self._placeless, self._strays = (
+            np.reshape(placeless, (-1, 2)) // framing.hop,
+            list[Talker](),
+        )
         self._framing, self._room, self._frames = framing, Room(), 0
         self._parts: list[Talker] = []
         self._clashes = np.zeros((0, 0))
@@ -81,7 +84,7 @@ class _Hearing:
         self._parts, self._clashes = settled.talkers, settled.clashes
         mass = votes.direct.mean(axis=1)
         features = voice.features(cells.power, self._framing)
-        for start, stop in (self._single - offset + [-1, 2]).clip(0):
+        for start, stop in (self._placeless - offset + [-1, 2]).clip(0):
             votes.direct[start:stop] = votes.echoes[start:stop] = votes.noise[start:stop] = 0
         taken = np.zeros(len(mass), bool)
         if votes.direct.any():

@@ -21,6 +21,7 @@ from conversations import (
     assert_turns,
     beats,
     conversation,
+    echoing,
     fan,
     placed,
     snrs,
@@ -326,3 +327,11 @@ def test_a_source_too_many_costs_the_talkers_nothing():
     result = ssbss.separate(mixture, RATE, sources=3)
     np.testing.assert_allclose(result.sources[:, :2], SEPARATOR.separate(mixture, RATE).sources)
     assert result.notes == ("speech was found in only 2 of the 3 tracks asked for",)
+
+
+@pytest.mark.parametrize("out", [(5, 5.4), (3, 9)])
+def test_a_microphone_that_is_out_for_a_while_adds_nobody(out):
+    script = (JOHN, 40, 0.5, 7), (LJ, 130, 7.5, 13), (JOHN, 40, 13.5, 18)
+    mixture = conversation(script, mics=4, place=echoing)[0]
+    mixture[round(out[0] * RATE) : round(out[1] * RATE), 2] = 0
+    assert_turns(SEPARATOR.listen(mixture, RATE).turns, script)
