@@ -15,14 +15,15 @@ from .cells import PLACE_BINS, Cells, Votes
 SPACED = 0.55
 """How much a difference of place counts between microphones that are far apart: there, a sway
 changes every delay."""
-NOISE_RANGE = 6.0
+NOISE_RANGE = 8.0
 """How far noise lies above its quietest moments. Steady sound that is louder is a talker's own."""
-FIXED = 5.0
-"""The cells of noise in each frame that it takes to show half of a change of gain."""
+BRIDGED = 5.0
+"""Where frames have fewer cells of noise than this, the gain is mostly that of pauses around."""
 
 _SMOOTHING = 17
 """In place bins, 500 Hz: enough to take any one talker's echo pattern out."""
 _GAIN_FRAMES = 47
+_BRIDGE_FRAMES = 100
 _LEAST_POWER = 1e-4
 _MOST_PLACES = 64
 
@@ -127,13 +128,18 @@ def _gains(cells: Cells, votes: Votes) -> np.ndarray:
     logs = np.log(power(cells.spectra) + (1e-4 * cells.power[:, PLACE_BINS] + 1e-30))
     logs -= logs.mean(axis=0)
     level = uniform_filter1d(cells.power[:, PLACE_BINS], 9).clip(0) + np.float32(1e-30)
-    floor = (NOISE_RANGE * np.quantile(level[::4], 0.05, axis=0)).astype(np.float32)
+    floor = (NOISE_RANGE * np.quantile(level[::2], 0.02, axis=0)).astype(np.float32)
     weights = votes.noise * (np.minimum(floor, level) / level) ** 2 + np.float32(1e-9)
     usual = np.einsum("mtf,tf->mf", logs, weights) / weights.sum(axis=0)
     sums, mass = np.einsum("mtf,tf->mt", logs, weights) - usual @ weights.T, weights.sum(axis=1)
-    for _ in range(2):
-        sums, mass = uniform_filter1d(sums, _GAIN_FRAMES), uniform_filter1d(mass, _GAIN_FRAMES)
-    return np.exp((sums / (mass + FIXED) + usual.mean(axis=1, keepdims=True)) / 2)[..., None]
+    sums, mass = _smoothed(sums, _GAIN_FRAMES), _smoothed(mass, _GAIN_FRAMES)
+    around = _smoothed(sums, _BRIDGE_FRAMES) / (_smoothed(mass, _BRIDGE_FRAMES) + 1)
+    changes = (sums + BRIDGED * around) / (mass + BRIDGED)
+    return np.exp((changes + usual.mean(axis=1, keepdims=True)) / 2)[..., None]
+
+
+def _smoothed(values: np.ndarray, frames: int) -> np.ndarray:
+    return uniform_filter1d(uniform_filter1d(values, frames), frames)
 
 
 def _coherence(echoes: np.ndarray) -> float:
