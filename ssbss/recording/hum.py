@@ -11,7 +11,7 @@ from functools import partial
 from itertools import chain
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, grey_opening, uniform_filter1d
+from scipy.ndimage import grey_opening, uniform_filter1d
 
 from ssdb.framing import power
 
@@ -37,8 +37,9 @@ _HOP = 0.05
 _FEWEST = 12
 _SMOOTHING = 14
 _CONTEXT = 4 * _SMOOTHING
-_AT_ONCE = 100
-"""These four are in frames."""
+_AT_ONCE = 100, 300
+"""These four are in frames. Wide recordings take the fewest at once."""
+_MOST_SAMPLES = 1 << 22
 _SILENCE = 33
 """Zeros in a row that are no chance."""
 
@@ -100,7 +101,8 @@ class _Hum:
 
     def removed_from(self, source: Opened, idle: np.ndarray) -> Iterator[np.ndarray]:
         buffer, done = SampleBuffer(), 0
-        context, length = _CONTEXT * self._hop, _AT_ONCE * self._hop
+        frames = int(np.clip(_MOST_SAMPLES // (source.channels * self._hop), *_AT_ONCE))
+        context, length = _CONTEXT * self._hop, frames * self._hop
         for block in chain(source.blocks(), [None]):
             if block is not None:
                 buffer.append(block.T)
@@ -117,8 +119,10 @@ class _Hum:
         count, hop = HIGHEST // self.mains, self._hop
         waves, starts = self._waves(count, signal)
         heard = self._amplitudes(signal, waves, starts)
-        pilot = heard[self.channels, :, self.pilot]
-        turns = np.angle(_steady(pilot[:, 1:] * pilot[:, :-1].conj(), 2 * _SMOOTHING).sum(axis=0))
+        pilot = heard[[*self.channels], :, self.pilot, None]
+        turns = np.angle(
+            _steady(pilot[:, 1:] * pilot[:, :-1].conj(), 2 * _SMOOTHING).sum(axis=(0, 2))
+        )
         # The frames at the ends are cut off, and so go on as their neighbours were going.
         drift = np.pad(turns, 2, "edge").cumsum() / (self.pilot + 1)
         drifts = np.exp(1j * np.outer(drift, np.arange(1, count + 1)))
@@ -151,12 +155,12 @@ class _Hum:
 
 
 def _steady(heard: np.ndarray, width: float) -> np.ndarray:
-    """What stays the same along axis 1. Digital silence has no say."""
-    sounding = heard != 0
+    """What stays the same over (channels, frames, harmonics). Digital silence has no say."""
+    sounding, frames = heard != 0, np.arange(heard.shape[1])
     weights = sounding.astype(float)
+    near = np.exp(-0.5 * np.minimum((frames[:, None] - frames) / width, 12) ** 2)
     for _ in range(3):
-        mass = gaussian_filter1d(weights, width, axis=1) + 1e-300
-        mean = gaussian_filter1d(weights * heard, width, axis=1) / mass
+        mean = (near @ (weights * heard).view(float)).view(complex) / (near @ weights + 1e-300)
         rest = uniform_filter1d(power(heard - mean), 3, axis=1).clip(0)
         weights = sounding / (rest + 0.01 * rest.mean(axis=1, keepdims=True) + 1e-100)
     return mean
