@@ -158,7 +158,7 @@ def _steady(heard: np.ndarray, width: float) -> np.ndarray:
     """What stays the same over (channels, frames, harmonics). Digital silence has no say."""
     sounding, frames = heard != 0, np.arange(heard.shape[1])
     weights = sounding.astype(float)
-    near = np.exp(-0.5 * np.minimum((frames[:, None] - frames) / width, 12) ** 2)
+    near = (np.exp(-0.5 * ((frames[:, None] - frames) / width) ** 2) - 0.01).clip(0)
     for _ in range(3):
         mean = (near @ (weights * heard).view(float)).view(complex) / (near @ weights + 1e-300)
         rest = uniform_filter1d(power(heard - mean), 3, axis=1).clip(0)
